@@ -1,0 +1,1 @@
+"""X as standardised products, however it is stored."""

@@ -1,0 +1,1 @@
+"""The fitting methods: their arguments, grids and results."""

@@ -1,0 +1,1 @@
+"""Choosing among models: folds, metrics, rules and comparisons."""
