@@ -1,12 +1,13 @@
 """Compiles kernels with Numba, and keeps them on disk wherever a folder is writable."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,12 +30,30 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _CompileNotice())
 
 
+def _sources(function: Any) -> set[str]:
+    """The files of `function` and of the compiled helpers that it calls, at any depth."""
+    files = {function.__code__.co_filename}
+    for name in function.__code__.co_names:
+        helper = getattr(function.__globals__.get(name), "__wrapped__", None)
+        if helper not in (None, function) and helper.__module__.startswith("riata."):
+            files |= _sources(helper)
+    return files
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own cache does not notice when a helper in another file changes."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        stamps = sorted(os.stat(file).st_mtime for file in _sources(self._py_func))
+        return *super()._index_key(signature, codegen), *stamps
+
+
 def _compile(function: Function, fastmath: set[str]) -> Function:
     compiled = numba.njit(
         nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
     )(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

@@ -75,6 +75,7 @@ class Workers:
         self.count = thread_count(n_jobs)
         self._pool: ThreadPoolExecutor | None = None
         self._busy = False
+        self.failed = False  # long items may look at this, to stop early
 
     def __enter__(self) -> "Workers":
         _blas.change(lambda limits: limits.append(1))
@@ -109,8 +110,10 @@ class Workers:
                     except IndexError:
                         return
                     results[index] = function(items[index])
-            finally:
+            except BaseException:
+                self.failed = True
                 waiting.clear()
+                raise
 
         self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "riata")
         self._busy = True
@@ -119,6 +122,9 @@ class Workers:
             work()
             for future in futures:
                 future.result()
+        except BaseException:
+            self.failed = True
+            raise
         finally:
             self._busy = False
         return results
