@@ -87,7 +87,7 @@ def deal(
         rows = np.flatnonzero(strata == stratum)
         start = 0 if before is None else int(before[stratum])
         if totals is not None and totals.max() < count:
-            # No class fills a block, which could leave a fold empty: the classes share one, in turn.
+            # No class fills a block, which could leave a fold empty: they share one, in turn.
             places = totals[:stratum].sum() + start + np.arange(len(rows))
             folds[rows] = _run(0, count, 0, count, seed)[places % count]
         else:

@@ -87,7 +87,7 @@ def folds_for(
     seed: int = DEFAULT_SEED,
     metric: "Metric | str | None" = None,
 ) -> Folds:
-    """The folds of `data`, stratified by its classes. `cv` and `groups` number the rows as given."""
+    """The folds of `data`, stratified by its classes. `cv` and `groups` follow the input rows."""
     n_rows = len(data.y)
     if data.kept is not None:
         cv = _without_dropped_rows(cv, data.kept)
