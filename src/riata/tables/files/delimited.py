@@ -1,0 +1,210 @@
+"""Delimited text, and spreadsheets, as blocks of raw cells."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from riata.tables.files import cells, text
+from riata.tables.files.census import Census
+from riata.tables.files.layout import TOTAL, find_layout, head_bytes, is_blank
+from riata.tables.files.names import choose_columns, listing, name_columns, number_repeats
+from riata.tables.files.options import Block, ReadOptions
+
+_FOOTER_LINES = 20
+_GZIP_RATIO = 4
+
+
+def _text_frame(rows: list[list[str]], names: Sequence[str]) -> pl.DataFrame:
+    stacked = pl.Series(list(chain.from_iterable(zip(*rows, strict=True))), dtype=pl.String)
+    stacked, height = stacked.replace("", None), len(rows)
+    return pl.DataFrame({name: stacked.slice(j * height, height) for j, name in enumerate(names)})
+
+
+class Delimited:
+    """A text file with a row for each case. `content`, if given, stands for the file's own."""
+
+    unit = "line"
+
+    def __init__(self, path: Path, options: ReadOptions, content: bytes | None = None) -> None:
+        self.path, self._options, self._content = path, options, content
+        self.notices: dict[str, None] = {}
+        self.layout = find_layout(self._head(), options)
+        self.notices |= dict.fromkeys(self.layout.notices)
+        self.delimiter: str | None = self.layout.dialect.delimiter
+        names = name_columns(self.layout.header, options)
+        self.names, self._all_names = choose_columns(names, options), number_repeats(names)
+        self.plain, self.decimal = self._plain_numbers()
+        size = path.stat().st_size * (_GZIP_RATIO if text.is_compressed(path) else 1)
+        row_bytes = np.mean([len(",".join(row)) + 1 for row in self.layout.head] or [1])
+        self.n_bytes = int(8 * len(self.names) * size / row_bytes)
+
+    def _pieces(self) -> Iterator[bytes]:
+        if self._content is not None:
+            return iter([self._content])
+        return text.whole_rows(text.utf8_chunks(self.path, self._options.encoding, self.notices))
+
+    def _head(self) -> str:
+        head, size = b"", 0
+        for piece in self._pieces():
+            head += piece
+            size = head_bytes(head) + len(head) - len(_below(head, self._options.skip_rows or 0))
+            if len(head) > size:
+                break
+        return head[: head.find(b"\n", size) + 1 or None].decode()
+
+    def _plain_numbers(self) -> tuple[dict[str, pl.DataType], str | None]:
+        """The columns that the first rows show to be numbers, and their decimal mark."""
+        options, head = self._options, self.layout.head
+        if options.transpose or not head:
+            return {}, None
+        frame = _text_frame(head, self._all_names)
+        census = Census(self._all_names, options)
+        census.add(Block(frame, np.arange(len(head))))
+        count = census["number"]
+        numbers = (count > 0) & (census["word"] + census["padded"] == 0)
+        numbers &= ~census.among([*options.categorical, *options.verbatim])
+        decimal = options.decimal or census.decimal(numbers)
+        if decimal is None and self.delimiter == "," and not any("," in "".join(r) for r in head):
+            decimal = options.usual_decimals.get(",", ".")
+        # Digits of one width may be codes, whose leading zeros only come further down.
+        widths = np.array([list(map(len, row)) for row in head])
+        narrowest = np.where(widths > 0, widths, widths.max()).min(axis=0)
+        codes = (census["digits"] == count) & (narrowest == widths.max(axis=0)) & (narrowest > 1)
+        numbers &= census.among(options.numeric) | ~codes
+        if decimal is None:
+            numbers &= census["digits"] == count
+        else:
+            numbers &= census["comma" if decimal == "." else "point"] == 0
+        return {self._all_names[j]: pl.Float64() for j in np.flatnonzero(numbers)}, decimal
+
+    def parts(self) -> list[range | None]:
+        return [None]
+
+    def blocks(
+        self, names: Sequence[str], as_text: Iterable[str] = (), part: range | None = None
+    ) -> Iterator[Block]:
+        plain, line = self.plain.keys() - set(as_text), self.layout.skipped + 1
+        for piece, lines in self._data():
+            block = self._regular(piece, line, lines, plain) or self._irregular(piece, line)
+            line += lines
+            if not block.frame.is_empty():
+                whole = list(names) == self._all_names
+                yield block if whole else replace(block, frame=block.frame[list(names)])
+
+    def _data(self) -> Iterator[tuple[bytes, int]]:
+        """The text between header and footer, in pieces, each with its count of lines."""
+        above, held = self.layout.skipped, b""
+        for piece in self._pieces():
+            if above:
+                piece, above = _below(piece, above), max(above - _count(piece, "\n"), 0)
+            if len(piece) < text.PIECE_BYTES // 2:  # keeps the footer in one piece
+                held += piece
+                continue
+            if held:
+                yield held, _count(held, "\n")
+            held = piece
+        if held := self._without_footer(held):
+            yield held, _count(held, "\n")
+
+    def _without_footer(self, piece: bytes) -> bytes:
+        """The last piece, less blank rows, notes and a row of totals at its end."""
+        end, notes, head = len(piece), 0, self.layout.head
+        while end and len(self._all_names) > 1:
+            start = piece.rfind(b"\n", 0, end - 1) + 1
+            line = piece[start:end].decode()
+            if line.count(self.layout.dialect.quote) % 2:
+                break
+            row = self.layout.dialect.split(line, 0, strict=False)[0]
+            if not is_blank(row):
+                j, label = next((j, cell.strip()) for j, cell in enumerate(row) if cell.strip())
+                # A file cut short ends without a line end; "Total" may be a level like any other.
+                note = len(row) == 1 and (line.endswith("\n") or label == "```")
+                total = TOTAL.fullmatch(label) and len(head) > 3 and len(row) == len(head[0])
+                total = total and not any(other[j].strip() == label for other in head[:-1])
+                if notes == _FOOTER_LINES or not (total or (note and not label[0].isdigit())):
+                    break
+                self.notices[f"the row {listing([label])} below the table is left out"] = None
+                notes += 1
+            end = start
+        if len(self._all_names) == 1:
+            end = len(piece.rstrip())
+        if not end and not head and self._options.keep_empty_rows:
+            end = len(piece.rstrip(b"\n "))  # an empty row that stands alone is a row
+        return piece[:end] if piece.endswith(b"\n", 0, end) or not end else piece[:end] + b"\n"
+
+    def _regular(self, piece: bytes, line: int, lines: int, plain: set[str]) -> Block | None:
+        """The piece as Polars reads it, if each of its lines is exactly one full row."""
+        options, dialect = self._options, self.layout.dialect
+        if (dialect.escape and b"\\" in piece) or not dialect.delimiter.isascii():
+            return None
+        attempts: list[tuple[set[str], list[str] | None]] = [(set(), None)]
+        if plain and (self.decimal == "." or b"." not in piece):  # else 1.234 may be thousands
+            if not options.verbatim:
+                attempts.insert(0, (plain, cells.missing_words(options)))
+            elif not options.missing:  # an identifier may be "NA", and -999 may be missing
+                attempts.insert(0, (plain, None))
+        for numbers, nulls in attempts:
+            try:
+                frame = pl.read_csv(
+                    piece,
+                    has_header=False,
+                    separator=dialect.delimiter,
+                    quote_char=dialect.quote,
+                    schema={n: pl.Float64 if n in numbers else pl.String for n in self._all_names},
+                    null_values=nulls,
+                    decimal_comma=self.decimal == ",",
+                )
+            except pl.exceptions.PolarsError:
+                continue
+            if frame.height == lines and self._is_exact(frame, piece, numbers):
+                return Block(frame, np.arange(line, line + lines))
+            break
+        return None
+
+    def _is_exact(self, frame: pl.DataFrame, piece: bytes, numbers: set[str]) -> bool:
+        """Polars pads short rows, keeps blank ones, and keeps a quote that follows padding."""
+        dialect, inside = self.layout.dialect, 0
+        blank = np.ones(frame.height, bool)
+        if texts := [name for name in self._all_names if name not in numbers]:
+            stacked = cells.stack(frame, texts)
+            bare = stacked.str.strip_chars()
+            if dialect.quote.encode() in piece:
+                if bare.str.starts_with(dialect.quote).any() or bare.str.ends_with('"').any():
+                    return False
+                inside = int(stacked.str.count_matches(dialect.delimiter, literal=True).sum())
+            blank = (bare.fill_null("") == "").to_numpy().reshape(len(texts), -1).all(axis=0)
+        for name in numbers:
+            if not blank.any():
+                break
+            blank &= frame[name].is_null().to_numpy()
+        between = frame.height * (frame.width - 1)
+        return not blank.any() and _count(piece, dialect.delimiter) == between + inside
+
+    def _irregular(self, piece: bytes, first_line: int) -> Block:
+        """The piece row by row: slower, but it can pass over blank rows and name a faulty one."""
+        width, rows = len(self._all_names), {}
+        for line, row in self.layout.dialect.split(piece.decode(), first_line).items():
+            if is_blank(row):
+                if self._options.keep_empty_rows and (len(row) > 1 or width == 1):
+                    rows[line] = [""] * width
+            elif len(row) < width or not is_blank(row[width:]):
+                cause = "is it cut short" if len(row) < width else "is a cell's quoting missing"
+                raise ValueError(
+                    f"line {line} has {len(row):,} cells where the header has {width:,}: {cause}? "
+                    f"(The delimiter was taken to be {self.delimiter!r}; see --delimiter.)"
+                )
+            else:
+                rows[line] = row[:width]
+        return Block(_text_frame(list(rows.values()), self._all_names), np.array(list(rows)))
+
+
+def _below(piece: bytes, lines: int) -> bytes:
+    return b"".join(piece.split(b"\n", lines)[lines:])
+
+
+def _count(piece: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))

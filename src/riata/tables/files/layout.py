@@ -1,0 +1,148 @@
+"""Where the table stands in a text: its delimiter, its header, and what is above and below."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from riata.tables.files import cells
+from riata.tables.files.options import ReadOptions
+
+_HEAD_BYTES = 1 << 16
+_TITLE_ROWS = 200  # the header is looked for this far down
+TOTAL = re.compile(r"(grand )?totals?( geral)?:?|totais|sum|soma|合计|总计", re.IGNORECASE)
+_NUMBER = re.compile(r"\W*\d[\d.,\s]*([eE][-+]?\d+)?\W*")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str = '"'
+    escape: str | None = None
+
+    def split(self, text: str, first_line: int, *, strict: bool = True) -> dict[int, list[str]]:
+        """The cells of each row, by the line on which it starts."""
+        if self.quote + " " in text:  # padding after a closing quote
+            end = re.escape(self.delimiter)
+            text = re.sub(rf"{self.quote} +(?={end}|\n|$)", self.quote, text)
+        reader = csv.reader(
+            io.StringIO(text, newline="\n"),
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        rows, line = {}, first_line
+        try:
+            for row in reader:
+                rows[line], line = row, first_line + reader.line_num
+        except csv.Error as error:
+            raise ValueError(
+                f"line {line}: a quoted cell is not closed ({error}); is the file cut short?"
+            ) from error
+        return rows
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    header: list[str]
+    skipped: int  # lines before the first row of data
+    head: list[list[str]]  # the first rows of data
+    notices: list[str]
+
+
+def head_bytes(text: bytes) -> int:
+    """How much of a text shows its layout: some hundreds of short lines, or six long ones."""
+    longest = max(map(len, text.split(b"\n", _TITLE_ROWS)[:_TITLE_ROWS]))
+    return max(_HEAD_BYTES, 6 * longest)
+
+
+def is_blank(row: list[str]) -> bool:
+    return not any(map(str.strip, row))
+
+
+def _dialect(text: str, options: ReadOptions) -> Dialect:
+    if options.delimiter:
+        return Dialect(options.delimiter)
+    import clevercsv
+
+    lines = [line for line in text.split("\n") if line.strip()]
+    lines = [line for line in lines if not line.startswith(("#", "!", "sep="))] or lines
+    sample = "\n".join(lines[: 60 if len(text) < 2 * _HEAD_BYTES else 3])
+    found = clevercsv.Detector().detect(sample, delimiters=",;\t|")
+    if found is None:
+        raise ValueError("its delimiter is not clear; give it with --delimiter")
+    quote = "'" if found.quotechar == "'" else '"'
+    return Dialect(found.delimiter or ",", quote, "\\" if found.escapechar == "\\" else None)
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
+
+
+def _header_index(rows: list[list[str]]) -> int:
+    """The first row that is about as full as any, unless a fuller row of names follows it."""
+    rows = rows[:_TITLE_ROWS]
+    # An empty corner counts as filled: R leaves the name of its first column out.
+    filled = [1 + sum(map(bool, map(str.strip, row[1:]))) for row in rows]
+    header = next(i for i, count in enumerate(filled) if 2 * count > max(filled))
+    names = min(len(set(rows[header])), filled[header])
+    for i in range(header + 1, len(rows) - 1):
+        if filled[i] > names:
+            fuller = len(set(rows[i])) > names and filled[i] == max(filled)
+            if fuller and not _has_number(rows[i]) and _has_number(rows[i + 1]):
+                return i
+            if filled[i] > filled[header]:
+                break
+    return header
+
+
+def _is_units(rows: list[list[str]], options: ReadOptions) -> bool:
+    """Whether the first row has only labels above the columns of numbers."""
+    first, below = rows[0], rows[1:6]
+    if len(below) < 2 or _has_number([cell for cell in first if cell.strip() != "%"]):
+        return False
+    numeric = np.array([_has_number([row[j] for row in below]) for j in range(len(first))])
+    labels = cells.tidy(pl.Series(first), options)
+    filled = labels.is_not_null().to_numpy()
+    words = filled & ~cells.is_no_number(labels, options).fill_null(True).to_numpy()
+    only_there = filled.sum() > 1 and not filled[~numeric].any() and (words.any() or "" in first)
+    return bool(only_there or words[numeric].sum() > max(1, numeric.sum() / 2))
+
+
+def find_layout(text: str, options: ReadOptions) -> Layout:
+    """The layout of a file that begins with `text`."""
+    above = options.skip_rows or 0
+    text = "\n".join(text.removeprefix("\ufeff").split("\n")[above:])
+    if not text.strip():
+        raise ValueError("it is empty" + (f" below line {above}" if above else ""))
+    dialect = _dialect(text, options)
+    numbered = dialect.split(text, above + 1, strict=False)
+    lines = [line for line, row in numbered.items() if not is_blank(row)]
+    if options.skip_rows is None:  # comments, unless they are as wide as the table ("#id,x,y")
+        width = max((len(numbered[line]) for line in lines[-3:]), default=0)
+        while lines and numbered[lines[0]][0].startswith("# ") and len(numbered[lines[0]]) < width:
+            del lines[0]
+    rows = [numbered[line] for line in lines]
+    if not rows:
+        raise ValueError("it is empty")
+    index = _header_index(rows) if options.skip_rows is None else 0
+    header, head = rows[index], rows[index + 1 :]
+    notices = [f"the header is on line {lines[index]} (--skip-rows changes that)"] if index else []
+    # R's write.table has no header cell for its row names.
+    if len(header) > 1 and {len(row) for row in head[:5]} == {len(header) + 1}:
+        if is_blank([row[-1] for row in head]):
+            header = [*header, ""]
+        elif len({row[0] for row in head}) == len(head):
+            header = ["", *header]
+    head = [row for row in head if len(row) == len(header)]
+    if head and not options.transpose and _is_units(head, options):
+        index, head = index + 1, head[1:]
+        notices.append(f"line {lines[index]} is left out, as a row of units")
+    skipped = lines[index] + sum(cell.count("\n") for cell in rows[index])
+    return Layout(dialect, header, skipped, head, notices)
