@@ -1,0 +1,1 @@
+"""Users' data on the way in, and tables of results on the way out."""

@@ -1,0 +1,271 @@
+"""One view of pandas, Polars and Arrow tables: columns as numbers, or as labels.
+
+Narwhals says what a column holds. Whole blocks of numbers go through each library's own
+conversion, since a step for each of 20,000 columns would cost more than the fit.
+"""
+
+import copy
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from difflib import get_close_matches
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from riata.arrays import Array, Bools, Ints
+from riata.tables.inputs import as_real, require_finite
+from riata.tables.labels import Labels, labels_of
+from riata.tables.tidy import listing
+
+
+class Kind(IntEnum):
+    """What a column holds. Where batches disagree, the later member wins."""
+
+    NUMBER = 0
+    BOOLEAN = 1
+    TEXT = 2
+    CATEGORY = 3
+    DATE = 4
+    OTHER = 5
+
+
+def _kind(series: Any) -> Kind:
+    dtype = nw.from_native(series, series_only=True).dtype
+    if dtype.is_numeric() or str(getattr(series, "type", None) or series.dtype).lower() == "null":
+        return Kind.NUMBER
+    if dtype == nw.Boolean:
+        return Kind.BOOLEAN
+    if dtype in (nw.Categorical, nw.Enum):
+        return Kind.CATEGORY
+    if dtype.is_temporal():
+        return Kind.DATE
+    return Kind.TEXT if dtype in (nw.String, nw.Object) else Kind.OTHER
+
+
+class _Library:
+    """A native table. `types` holds something hashable for each column's type."""
+
+    names: list[Any]
+    types: Sequence[Any]
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def column(self, position: int) -> Any:
+        raise NotImplementedError
+
+    def numbers(self, positions: Ints | None) -> Array:
+        """Numeric columns (None: all) as one array, with NaN for what is missing."""
+        raise NotImplementedError
+
+    def kind(self, position: int) -> Kind:
+        return _kind(self.column(position))
+
+    def kinds(self) -> Array:
+        if len(set(self.types)) == 1:
+            return np.full(len(self.types), self.kind(0))
+        examples = dict(zip(self.types, range(len(self.types)), strict=True))
+        kinds = {key: self.kind(position) for key, position in examples.items()}
+        return np.fromiter(map(kinds.__getitem__, self.types), np.int64, len(self.types))
+
+
+class _Pandas(_Library):
+    def __init__(self, table: Any) -> None:
+        super().__init__(table)
+        self.names, self.types = table.columns.tolist(), table.dtypes.tolist()
+        if table.columns.inferred_type != "string" or table.columns.hasnans:
+            self.names = list(map(str, self.names))
+        if np.dtype(object) in set(self.types):  # such a column can hold anything: look inside
+            infer = sys.modules["pandas"].api.types.infer_dtype
+            self.types = [
+                infer(self.column(position)) if dtype == np.dtype(object) else dtype
+                for position, dtype in enumerate(self.types)
+            ]
+
+    def column(self, position: int) -> Any:
+        return self.table.iloc[:, position]
+
+    def kind(self, position: int) -> Kind:
+        held = self.types[position]
+        if not isinstance(held, str):
+            if held.kind == "c":
+                raise TypeError(f"X must hold real numbers, but {self.names[position]!r} is {held}")
+            if held.kind in "fiu":
+                return Kind.NUMBER
+            return Kind.DATE if held.name.startswith("period") else super().kind(position)
+        if held in ("floating", "integer", "mixed-integer-float", "decimal", "empty"):
+            return Kind.NUMBER
+        if held.startswith(("date", "time", "period")):
+            return Kind.DATE
+        return Kind.BOOLEAN if held == "boolean" else Kind.TEXT
+
+    def numbers(self, positions: Ints | None) -> Array:
+        table = self.table if positions is None else self.table.iloc[:, positions]
+        types = set(self.types if positions is None else table.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in types):
+            objects = np.dtype(object) in set(table.dtypes.tolist())
+            return as_real(table.to_numpy(object if objects else float, na_value=np.nan), "X")
+        return np.asarray(table.to_numpy(None if len(types) == 1 else float))
+
+
+class _Polars(_Library):
+    def __init__(self, table: Any) -> None:
+        super().__init__(table)
+        self.names, self.types = table.columns, list(map(type, table.dtypes))
+
+    def column(self, position: int) -> Any:
+        return self.table.to_series(position)
+
+    def numbers(self, positions: Ints | None) -> Array:
+        polars = sys.modules["polars"]
+        table = self.table if positions is None else self.table[:, positions.tolist()]
+        types = self.types if positions is None else map(self.types.__getitem__, positions.tolist())
+        awkward = {"Boolean", "Decimal", "Null", "Int128", "UInt128", "Float16"}
+        if any(kind.__name__ in awkward for kind in set(types)):
+            table = table.cast(polars.Float64)
+        return np.asarray(table.to_numpy())
+
+
+class _Arrow(_Library):
+    def __init__(self, table: Any) -> None:
+        super().__init__(table)
+        self.names, self.types = table.schema.names, [kind.id for kind in table.schema.types]
+
+    def column(self, position: int) -> Any:
+        return self.table.column(position)
+
+    def kind(self, position: int) -> Kind:
+        floating = sys.modules["pyarrow"].types.is_floating(self.column(position).type)
+        return Kind.NUMBER if floating else super().kind(position)
+
+    def numbers(self, positions: Ints | None) -> Array:
+        arrow = sys.modules["pyarrow"]
+        table = self.table if positions is None else self.table.select(positions.tolist())
+        types = self.types if positions is None else map(self.types.__getitem__, positions.tolist())
+        direct = {arrow.type_for_alias(name).id for name in ("f8", "f4", "i8", "i4", "i2", "i1")}
+        if not set(types) <= direct:
+            floats = arrow.schema([(name, arrow.float64()) for name in table.schema.names])
+            table = table.cast(floats, safe=False)
+        parts = [
+            batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            for batch in table.to_batches()
+            if batch.num_rows
+        ]
+        return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+
+def _library(table: Any) -> _Library:
+    if nw.dependencies.is_pandas_dataframe(table):
+        return _Pandas(table)
+    if nw.dependencies.is_polars_dataframe(table):
+        return _Polars(table)
+    if nw.dependencies.is_pyarrow_table(table):
+        return _Arrow(table)
+    if isinstance(table, getattr(sys.modules.get("pyarrow"), "RecordBatch", ())):
+        return _Arrow(sys.modules["pyarrow"].table(table))
+    try:
+        other = nw.from_native(table, eager_only=True)
+    except TypeError:
+        raise TypeError(
+            f"X must be a pandas, Polars or Arrow table in memory, not a {type(table).__name__}"
+        ) from None
+    return _library(other.to_native() if other is table else other.to_arrow())
+
+
+class Frame:
+    """Some rows and columns of a user's table. Each conversion is made once and shared."""
+
+    def __init__(self, table: Any) -> None:
+        self._library = _library(table)
+        self.names: list[str] = self._library.names
+        self._columns = np.arange(len(self.names))
+        self._rows: Ints | None = None
+        self._numbers: dict[bytes, Array] = {}
+        self._labels: dict[int, Labels] = {}
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._library.table if self._rows is None else self._rows), len(self.names)
+
+    @cached_property
+    def kinds(self) -> Array:
+        return self._library.kinds()[self._columns]
+
+    def positions(self, names: Sequence[Any], role: str | None = None) -> Ints:
+        """Where the named columns are. `role` is the argument that names them, for messages."""
+        if names is self.names or (isinstance(names, list) and names == self.names):
+            return np.arange(len(names))
+        wanted = [str(names)] if isinstance(names, str) else list(map(str, names))
+        if not wanted:
+            return np.empty(0, np.int64)
+        known = dict(zip(self.names, range(len(self.names)), strict=True))
+        absent = [name for name in wanted if name not in known]
+        if absent:
+            near = get_close_matches(absent[0], sorted(known.keys() - set(wanted)), 1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            if role is None:
+                raise ValueError(f"X lacks columns that the model needs: {listing(absent)}{hint}")
+            raise ValueError(f"{role} names {listing(absent)}, which X has no column for{hint}")
+        if len(known) < len(self.names):
+            self.require_distinct(set(wanted))
+        return np.array([known[name] for name in wanted], dtype=np.int64)
+
+    def require_distinct(self, among: set[str] | None = None) -> None:
+        if len(set(self.names)) < len(self.names):
+            counts = Counter(name for name in self.names if among is None or name in among)
+            if repeated := [name for name, count in counts.items() if count > 1]:
+                raise ValueError(f"X has more than one column named {listing(repeated)}")
+
+    def pop(self, name: str, role: str) -> tuple[Any, "Frame"]:
+        """A column as the library's own series, and the frame without it."""
+        position = int(self.positions([name], role)[0])
+        rest = copy.copy(self)
+        rest.__dict__.pop("kinds", None)
+        rest.names = self.names[:position] + self.names[position + 1 :]
+        rest._columns = np.delete(self._columns, position)
+        return self._library.column(int(self._columns[position])), rest
+
+    def take(self, mask: Bools) -> "Frame":
+        part = copy.copy(self)
+        part._rows = np.flatnonzero(mask) if self._rows is None else self._rows[mask]
+        return part
+
+    def input_row(self, row: Any) -> int:
+        """The number that a row had in the user's table."""
+        return int(row if self._rows is None else self._rows[row])
+
+    def numbers(self, positions: Ints) -> Array:
+        """Columns of numbers or booleans, NaN where missing. This may be the table's own memory."""
+        if not len(positions) or not self.shape[0]:
+            return np.empty((self.shape[0], len(positions)))
+        columns = self._columns[positions]
+        key = columns.tobytes()
+        if key not in self._numbers:
+            whole = np.array_equal(columns, np.arange(len(self._library.names)))
+            self._numbers[key] = self._library.numbers(None if whole else columns)
+        numbers = self._numbers[key]
+        return numbers if self._rows is None else numbers[self._rows]
+
+    def labels(self, position: int) -> Labels:
+        """Any column, as distinct texts and a code for each row."""
+        column = int(self._columns[position])
+        if column not in self._labels:
+            self._labels[column] = labels_of(self._library.column(column))
+        labels = self._labels[column]
+        return labels if self._rows is None else Labels(labels.texts, labels.codes[self._rows])
+
+
+def numeric_matrix(table: Any, names: Sequence[str] | None = None) -> Array:
+    """The named columns (None: all, in order) for a model that has no encoding."""
+    frame = Frame(table)
+    positions = frame.positions(frame.names if names is None else names)
+    others = positions[frame.kinds[positions] > Kind.BOOLEAN]
+    if len(others) and frame.shape[0]:
+        raise TypeError(f"X must hold numbers in {listing(frame.names[j] for j in others)}")
+    numbers = frame.numbers(positions)
+    require_finite(numbers, "X", frame.names if names is None else names)
+    return numbers
