@@ -104,7 +104,8 @@ def to_numbers(cells: pl.Series, decimal: str, options: ReadOptions) -> pl.Serie
     if places.is_empty():
         return numbers
     order = ("point", "comma") if decimal == "." else ("comma", "point")
-    values = readings(tidy(cells.gather(places), options)).select(pl.coalesce(order))
+    tidied = tidy(cells.gather(places), options)
+    values = readings(tidied).select(pl.coalesce(*order, to_booleans(tidied, options)))
     return numbers.scatter(places, values.to_series())
 
 
@@ -114,8 +115,10 @@ def to_booleans(cells: pl.Series, options: ReadOptions) -> pl.Series:
     return words.replace_strict(truth, default=None, return_dtype=pl.Boolean)
 
 
-def to_dates(tidied: pl.Series, order: str) -> pl.Series:
+def to_dates(cells: pl.Series, order: str, options: ReadOptions) -> pl.Series:
     """Cells as moments, null where they are none. `order` is that of 01/02/2024: dmy or mdy."""
+    distinct = cells.unique()
+    tidied = tidy(distinct, options)
     day = tidied.str.extract(DATE).str.replace_all("[-/., 年月]+", "-").str.strip_suffix("日")
     clock = tidied.str.extract(r"[T ](\d{1,2}:\d\d.*)$")
     text = day + (" " + clock).fill_null("")
@@ -136,9 +139,15 @@ def to_dates(tidied: pl.Series, order: str) -> pl.Series:
                 break
             found = text.gather(places).str.to_datetime(layout + time, time_unit="us", strict=False)
             moments.scatter(places, found.dt.replace_time_zone(None))
-    return moments
+    return cells.replace_strict(distinct, moments)
 
 
 def stack(frame: pl.DataFrame, names: Sequence[str]) -> pl.Series:
-    """The named columns end to end, so that a wide table costs no more than a tall one."""
-    return pl.concat([frame.get_column(name) for name in names], rechunk=True)
+    """Columns (named in the frame's order) end to end: a wide table then costs as a tall one."""
+    columns = frame.get_columns() if len(names) == frame.width else map(frame.get_column, names)
+    return pl.concat(columns, rechunk=True)
+
+
+def unstack(stacked: pl.Series, names: Sequence[str]) -> dict[str, pl.Series]:
+    height = len(stacked) // len(names)
+    return {name: stacked.slice(j * height, height) for j, name in enumerate(names)}

@@ -11,8 +11,10 @@ import polars as pl
 
 from riata.arrays import Bools, Ints
 from riata.tables.files import cells
-from riata.tables.files.names import UNNAMED, listing
-from riata.tables.files.options import Block, ReadOptions, Source, notify
+from riata.tables.files.names import UNNAMED
+from riata.tables.files.options import Block, ReadOptions, Source
+from riata.tables.inputs import notify
+from riata.tables.tidy import listing
 
 _SHAPES = (
     "number",
@@ -29,6 +31,7 @@ _SHAPES = (
     "dmy",
     "mdy",
 )
+_DECIMAL = r"^-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})$"  # all of these have the same shapes
 
 
 def _shapes(raw: pl.Series, options: ReadOptions) -> dict[str, Bools]:
@@ -40,7 +43,7 @@ def _shapes(raw: pl.Series, options: ReadOptions) -> dict[str, Bools]:
     digits = text.str.contains(r"^[0-9]+$")
     dmy = mdy = text.str.contains(cells.DATE)
     if dmy.any():
-        dmy, mdy = (cells.to_dates(text, order).is_not_null() for order in ("dmy", "mdy"))
+        dmy, mdy = (cells.to_dates(text, order, options).is_not_null() for order in ("dmy", "mdy"))
     found = {
         "number": number,
         "word": ~number & ~blank,
@@ -76,21 +79,31 @@ class Census:
         """Count a block's cells; `where` goes before a row's number in messages."""
         frame, names = block.frame, block.frame.columns
         columns = np.array([self.index[name] for name in names], np.int64)
-        is_text = np.array([dtype == pl.String for dtype in frame.dtypes], bool)
+        is_text = np.array([isinstance(dtype, pl.String) for dtype in frame.dtypes], bool)
         if not is_text.all():
             filled = frame.height - np.array(frame.null_count().row(0))
             self["number"][columns[~is_text]] += filled[~is_text]
-        if not is_text.any() or frame.is_empty():
-            return
-        stacked = cells.stack(frame, [names[j] for j in np.flatnonzero(is_text)])
-        position = pl.int_range(pl.len(), dtype=pl.Int64)
+        if is_text.any() and frame.height:
+            stacked = cells.stack(frame, [names[j] for j in np.flatnonzero(is_text)])
+            self.add_text(stacked, columns[is_text], block.places, where)
+
+    def add_text(self, stacked: pl.Series, columns: Ints, places: Ints, where: str = "") -> None:
+        """Count the cells of some columns, laid end to end."""
+        cell, position = pl.col("cell"), pl.int_range(pl.len(), dtype=pl.Int64)
         distinct = (  # each different cell of a column is looked at once
             stacked.to_frame("cell")
-            .with_columns(column=position // frame.height, row=position % frame.height)
+            .select(
+                pl.when(cell.str.contains(_DECIMAL))
+                .then(pl.lit("0.5"))
+                .otherwise(cell)
+                .alias("cell"),
+                column=position // len(places),
+                row=position % len(places),
+            )
             .group_by("column", "cell", maintain_order=True)
             .agg(pl.col("row").first(), count=pl.len())
         )
-        owner = columns[is_text][distinct["column"].to_numpy()]
+        owner = columns[distinct["column"].to_numpy()]
         count, shapes = distinct["count"].to_numpy(), _shapes(distinct["cell"], self.options)
         for shape, mask in shapes.items():
             self[shape][:] += np.bincount(owner[mask], count[mask], len(self.names)).astype(int)
@@ -98,9 +111,9 @@ class Census:
             found = np.flatnonzero(shapes[shape])
             owners, first, many = np.unique(owner[found], return_index=True, return_counts=True)
             examples = distinct[found[first]].select("cell", "row").rows()
-            for j, (cell, row), n in zip(owners.tolist(), examples, many, strict=True):
-                known = self.examples.setdefault((shape, j), (cell, f"{where}{block.places[row]}"))
-                self.several_words[j] |= shape == "word" and (n > 1 or known[0] != cell)
+            for j, (text, row), n in zip(owners.tolist(), examples, many, strict=True):
+                known = self.examples.setdefault((shape, j), (text, f"{where}{places[row]}"))
+                self.several_words[j] |= shape == "word" and (n > 1 or known[0] != text)
 
     def add_stored(self, dtypes: Mapping[str, pl.DataType], where: str) -> None:
         """Count one cell for each column whose type a file declares."""
@@ -125,7 +138,7 @@ class Census:
 
     def quote(self, shape: str, j: int) -> str:
         cell, place = self.examples[shape, j]
-        return f"{place}: column {self.names[j]!r} holds {listing([cell.strip()])}"
+        return f"{place}: column {self.names[j]!r} holds {cell.strip()[:60]!r}"
 
 
 @dataclass
@@ -144,6 +157,7 @@ def settle(census: Census, source: Source) -> Types:
     plain = census.among(name for name, dtype in source.plain.items() if dtype == pl.Float64)
     lenient, verbatim = census.among(options.lenient), census.among(options.verbatim)
     declared = census.among(options.numeric) | lenient
+    words = words - declared * census["truth"]  # true and false are then 1 and 0
     free = ~(declared | verbatim | census.among(options.categorical))
     codes = free & ~plain & (census["padded"] > 0) & (census["digits"] == numbers)
     # Small whole numbers beside a fair share of words are levels: 1, 2, "3+", or 1 to 22, X, Y.
@@ -236,11 +250,11 @@ def convert(frame: pl.DataFrame, types: Types, options: ReadOptions) -> pl.DataF
     """A raw frame with its text turned into the settled types."""
     groups: dict[str, list[str]] = {}
     for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
-        if dtype == pl.String and types.kinds[name] != "verbatim":
+        if isinstance(dtype, pl.String) and types.kinds[name] != "verbatim":
             groups.setdefault(types.kinds[name], []).append(name)
     if not groups:
         return frame
-    columns, height = frame.to_dict(), frame.height
+    columns = frame.to_dict()
     for kind, names in groups.items():
         stacked = cells.stack(frame, names)
         if kind == "text":
@@ -248,8 +262,8 @@ def convert(frame: pl.DataFrame, types: Types, options: ReadOptions) -> pl.DataF
         elif kind == "boolean":
             stacked = cells.to_booleans(stacked, options)
         elif kind in ("dmy", "mdy"):
-            stacked = cells.to_dates(cells.tidy(stacked, options), kind)
+            stacked = cells.to_dates(stacked, kind, options)
         else:
             stacked = cells.to_numbers(stacked, kind, options)
-        columns |= {name: stacked.slice(k * height, height) for k, name in enumerate(names)}
+        columns |= cells.unstack(stacked, names)
     return pl.DataFrame(columns)

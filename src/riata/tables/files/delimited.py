@@ -11,17 +11,18 @@ import polars as pl
 from riata.tables.files import cells, text
 from riata.tables.files.census import Census
 from riata.tables.files.layout import TOTAL, find_layout, head_bytes, is_blank
-from riata.tables.files.names import choose_columns, listing, name_columns, number_repeats
+from riata.tables.files.names import choose_columns, name_columns, number_repeats
 from riata.tables.files.options import Block, ReadOptions
+from riata.tables.tidy import listing
 
 _FOOTER_LINES = 20
 _GZIP_RATIO = 4
+_WIDE = 1000
 
 
-def _text_frame(rows: list[list[str]], names: Sequence[str]) -> pl.DataFrame:
-    stacked = pl.Series(list(chain.from_iterable(zip(*rows, strict=True))), dtype=pl.String)
-    stacked, height = stacked.replace("", None), len(rows)
-    return pl.DataFrame({name: stacked.slice(j * height, height) for j, name in enumerate(names)})
+def _stacked(rows: list[list[str]]) -> pl.Series:
+    columns = chain.from_iterable(zip(*rows, strict=True))
+    return pl.Series(list(columns), dtype=pl.String).replace("", None)
 
 
 class Delimited:
@@ -32,11 +33,13 @@ class Delimited:
     def __init__(self, path: Path, options: ReadOptions, content: bytes | None = None) -> None:
         self.path, self._options, self._content = path, options, content
         self.notices: dict[str, None] = {}
+        self._piece_bytes, self._has_gaps = text.PIECE_BYTES, False
         self.layout = find_layout(self._head(), options)
         self.notices |= dict.fromkeys(self.layout.notices)
         self.delimiter: str | None = self.layout.dialect.delimiter
         names = name_columns(self.layout.header, options)
         self.names, self._all_names = choose_columns(names, options), number_repeats(names)
+        self._piece_bytes *= min(1 + len(names) // _WIDE, 16)  # each piece costs by the column
         self.plain, self.decimal = self._plain_numbers()
         size = path.stat().st_size * (_GZIP_RATIO if text.is_compressed(path) else 1)
         row_bytes = np.mean([len(",".join(row)) + 1 for row in self.layout.head] or [1])
@@ -45,7 +48,10 @@ class Delimited:
     def _pieces(self) -> Iterator[bytes]:
         if self._content is not None:
             return iter([self._content])
-        return text.whole_rows(text.utf8_chunks(self.path, self._options.encoding, self.notices))
+        chunks = text.utf8_chunks(
+            self.path, self._options.encoding, self._piece_bytes, self.notices
+        )
+        return text.whole_rows(chunks)
 
     def _head(self) -> str:
         head, size = b"", 0
@@ -61,9 +67,8 @@ class Delimited:
         options, head = self._options, self.layout.head
         if options.transpose or not head:
             return {}, None
-        frame = _text_frame(head, self._all_names)
         census = Census(self._all_names, options)
-        census.add(Block(frame, np.arange(len(head))))
+        census.add_text(_stacked(head), np.arange(len(self._all_names)), np.arange(len(head)))
         count = census["number"]
         numbers = (count > 0) & (census["word"] + census["padded"] == 0)
         numbers &= ~census.among([*options.categorical, *options.verbatim])
@@ -100,15 +105,15 @@ class Delimited:
         above, held = self.layout.skipped, b""
         for piece in self._pieces():
             if above:
-                piece, above = _below(piece, above), max(above - _count(piece, "\n"), 0)
-            if len(piece) < text.PIECE_BYTES // 2:  # keeps the footer in one piece
+                piece, above = _below(piece, above), max(above - text.count(piece, "\n"), 0)
+            if len(piece) < self._piece_bytes // 2:  # keeps the footer in one piece
                 held += piece
                 continue
             if held:
-                yield held, _count(held, "\n")
+                yield held, text.count(held, "\n")
             held = piece
         if held := self._without_footer(held):
-            yield held, _count(held, "\n")
+            yield held, text.count(held, "\n")
 
     def _without_footer(self, piece: bytes) -> bytes:
         """The last piece, less blank rows, notes and a row of totals at its end."""
@@ -141,12 +146,14 @@ class Delimited:
         options, dialect = self._options, self.layout.dialect
         if (dialect.escape and b"\\" in piece) or not dialect.delimiter.isascii():
             return None
-        attempts: list[tuple[set[str], list[str] | None]] = [(set(), None)]
+        # From fastest to most patient: bare numbers (no "NaN"), numbers and "NA", then all text.
+        attempts: list[tuple[set[str], list[str] | None]] = []
         if plain and (self.decimal == "." or b"." not in piece):  # else 1.234 may be thousands
+            if not (options.missing or self._has_gaps or (b"a" in piece and not options.verbatim)):
+                attempts.append((plain, None))
             if not options.verbatim:
-                attempts.insert(0, (plain, cells.missing_words(options)))
-            elif not options.missing:  # an identifier may be "NA", and -999 may be missing
-                attempts.insert(0, (plain, None))
+                attempts.append((plain, cells.missing_words(options)))
+        attempts.append((set(), None))
         for numbers, nulls in attempts:
             try:
                 frame = pl.read_csv(
@@ -159,6 +166,7 @@ class Delimited:
                     decimal_comma=self.decimal == ",",
                 )
             except pl.exceptions.PolarsError:
+                self._has_gaps = not options.verbatim
                 continue
             if frame.height == lines and self._is_exact(frame, piece, numbers):
                 return Block(frame, np.arange(line, line + lines))
@@ -182,7 +190,7 @@ class Delimited:
                 break
             blank &= frame[name].is_null().to_numpy()
         between = frame.height * (frame.width - 1)
-        return not blank.any() and _count(piece, dialect.delimiter) == between + inside
+        return not blank.any() and text.count(piece, dialect.delimiter) == between + inside
 
     def _irregular(self, piece: bytes, first_line: int) -> Block:
         """The piece row by row: slower, but it can pass over blank rows and name a faulty one."""
@@ -199,12 +207,9 @@ class Delimited:
                 )
             else:
                 rows[line] = row[:width]
-        return Block(_text_frame(list(rows.values()), self._all_names), np.array(list(rows)))
+        columns = cells.unstack(_stacked(list(rows.values())), self._all_names)
+        return Block(pl.DataFrame(columns), np.array(list(rows)))
 
 
 def _below(piece: bytes, lines: int) -> bytes:
     return b"".join(piece.split(b"\n", lines)[lines:])
-
-
-def _count(piece: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))

@@ -6,17 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from riata.tables.files.options import ReadOptions
+from riata.tables.tidy import listing
 
 UNNAMED = "unnamed column "
-
-
-def listing(names: Iterable[str], limit: int = 6) -> str:
-    """The first few names, quoted, and a count of the rest."""
-    names = list(names)
-    shown = ", ".join(
-        repr(name if len(name) <= 60 else name[:57] + "...") for name in names[:limit]
-    )
-    return shown + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
 def _tidy(name: str) -> str:

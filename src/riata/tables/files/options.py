@@ -1,6 +1,5 @@
 """What a caller may say about a file, and the raw blocks that every kind of file is read into."""
 
-import warnings
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any, Protocol
 import polars as pl
 
 from riata.arrays import Ints
-from riata.errors import DataWarning
 
 _LISTS = ("required", "columns", "drop", "categorical", "numeric", "lenient", "verbatim", "ordered")
 
@@ -85,7 +83,3 @@ class Source(Protocol):
         self, names: Sequence[str], as_text: Iterable[str] = (), part: range | None = None
     ) -> Iterator[Block]:
         """The named columns, block by block; `as_text` overrules `plain`."""
-
-
-def notify(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)

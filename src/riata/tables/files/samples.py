@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from riata.tables.files.names import listing
-from riata.tables.files.options import ReadOptions, notify
+from riata.tables.files.options import ReadOptions
 from riata.tables.files.table import TableFiles
+from riata.tables.inputs import notify
+from riata.tables.tidy import listing
 
 
 def _with_ids(files: TableFiles, key: str) -> pl.DataFrame:

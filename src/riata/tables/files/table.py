@@ -14,10 +14,11 @@ import polars as pl
 
 from riata.tables.files.census import DTYPES, Census, Types, convert, settle
 from riata.tables.files.delimited import Delimited
-from riata.tables.files.names import listing
-from riata.tables.files.options import ReadOptions, Source, notify
+from riata.tables.files.options import ReadOptions, Source
 from riata.tables.files.transposed import Transposed
 from riata.tables.files.workbook import sheet_as_text
+from riata.tables.inputs import notify
+from riata.tables.tidy import listing
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

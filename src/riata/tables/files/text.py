@@ -3,10 +3,12 @@
 import codecs
 import gzip
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-PIECE_BYTES = 32 << 20
+import numpy as np
+
+PIECE_BYTES = 8 << 20
 _FIRST_PIECE_BYTES = 1 << 20  # small, since finding the layout reads no further
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 _LINES_IN_A_CELL = 1000
@@ -14,6 +16,11 @@ _LINES_IN_A_CELL = 1000
 
 def is_compressed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
+
+
+def count(piece: bytes, character: str) -> int:
+    """`bytes.count`, several times faster."""
+    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))
 
 
 def _encoding(chunk: bytes) -> str:
@@ -31,12 +38,14 @@ def _encoding(chunk: bytes) -> str:
     return found
 
 
-def utf8_chunks(path: Path, encoding: str | None, notices: dict[str, None]) -> Iterator[bytes]:
+def utf8_chunks(
+    path: Path, encoding: str | None, piece_bytes: int, notices: dict[str, None]
+) -> Iterator[bytes]:
     """The file in UTF-8. Its encoding is found at the first bytes for which it matters."""
-    decoder, size = None, min(_FIRST_PIECE_BYTES, PIECE_BYTES)
+    decoder, size = None, min(_FIRST_PIECE_BYTES, piece_bytes)
     with gzip.open(path) if is_compressed(path) else path.open("rb") as file:
-        while chunk := file.read(size):
-            size = PIECE_BYTES
+        while chunk := file.read(size) + file.readline(size):
+            size = piece_bytes
             if decoder is None and (encoding or not chunk.isascii() or b"\0" in chunk[:1000]):
                 chunk += file.read(_FIRST_PIECE_BYTES)
                 if not encoding and not (encoding := _encoding(chunk)).lower().startswith("utf"):
@@ -54,7 +63,7 @@ def _end_of_rows(text: bytes) -> int:
     """Where the last whole row ends: at a line end that no quoted cell spans."""
     newline = b"\n" if b"\n" in text else b"\r"
     last = end = text.rfind(newline, 0, len(text) - (newline == b"\r")) + 1
-    quotes = text.count(b'"', 0, end) if b'"' in text else 0
+    quotes = count(text, '"') - text.count(b'"', end) if b'"' in text else 0
     for _ in range(_LINES_IN_A_CELL):
         if quotes % 2 == 0:
             return end
@@ -63,7 +72,7 @@ def _end_of_rows(text: bytes) -> int:
     return last  # no cell is that long: the odd quote was an inch mark
 
 
-def whole_rows(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+def whole_rows(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """The same text with plain line ends, cut between rows."""
     rest = b""
     for chunk in chunks:

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from riata.tables.files.delimited import Delimited
-from riata.tables.files.names import choose_columns, listing, name_columns, number_repeats
+from riata.tables.files.names import choose_columns, name_columns, number_repeats
 from riata.tables.files.options import Block, ReadOptions
+from riata.tables.tidy import listing
 
 
 class Transposed:
@@ -43,5 +44,5 @@ class Transposed:
     def blocks(
         self, names: Sequence[str], as_text: Iterable[str] = (), part: range | None = None
     ) -> Iterator[Block]:
-        columns = self._frame.to_dict()
-        yield Block(pl.DataFrame([columns[name] for name in names]), self._places)
+        whole = list(names) == self._frame.columns
+        yield Block(self._frame if whole else self._frame[list(names)], self._places)

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from riata.tables.files import cells
-from riata.tables.files.names import listing
+from riata.tables.tidy import listing
 
 
 def sheet_as_text(path: Path, sheet: str | None) -> tuple[bytes, str | None]:
@@ -30,7 +30,7 @@ def sheet_as_text(path: Path, sheet: str | None) -> tuple[bytes, str | None]:
     words, numbers = (cells.stack(frame, frame.columns) for frame in (shown, exact))
     digits = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
     is_number = words.str.contains(r"^-?(0|[1-9]\d*)(\.\d*[1-9])?$") & (numbers.abs() < 1e15)
-    stacked, height = digits.zip_with(is_number.fill_null(False), words), shown.height
-    frame = pl.DataFrame({str(j): stacked.slice(j * height, height) for j in range(shown.width)})
+    stacked = digits.zip_with(is_number.fill_null(False), words)
+    frame = pl.DataFrame(cells.unstack(stacked, shown.columns))
     content = frame.write_csv(include_header=False, separator="\t").encode()
     return content, sheet if len(book.sheet_names) > 1 else None
