@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, TypeVar
 
 from riata.arrays import Floats, Ints, Matrix
@@ -82,3 +83,26 @@ class ArrayChunks:
         for other in others:
             total = merge(total, other)
         return total
+
+
+@dataclass(frozen=True)
+class Edited:
+    """Other chunks, each changed on its way to being summarised."""
+
+    chunks: Chunks
+    edit: Callable[[Chunk], Chunk]
+
+    @property
+    def n_columns(self) -> int:
+        return self.chunks.n_columns
+
+    def reduce(
+        self, summarise: Callable[[Chunk], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        return self.chunks.reduce(partial(_after, self.edit, summarise), merge)
+
+
+def _after(
+    edit: Callable[[Chunk], Chunk], summarise: Callable[[Chunk], Summary], chunk: Chunk
+) -> Summary:
+    return summarise(edit(chunk))

@@ -94,10 +94,12 @@ class Workers:
         """The threads that a `map` called now would use: inside another `map`, only its own."""
         return 1 if self._busy else self.count
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], *, worthwhile: bool = True
+    ) -> list[Result]:
         """`function` of each item, in order. After an error or Ctrl-C no further item starts."""
         helpers = min(self.free, len(items)) - 1
-        if helpers < 1:
+        if helpers < 1 or not worthwhile:
             return [function(item) for item in items]
         waiting = list(range(len(items)))[::-1]
         results: list[Any] = [None] * len(items)

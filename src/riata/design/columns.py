@@ -1,0 +1,75 @@
+"""A few standardised columns, held ready for the many products that solving on them takes."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from riata.arrays import Array, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """Column j is `values[starts[j]:starts[j + 1]]` at those `rows`, less `offsets[j]` in all."""
+
+    starts: Ints
+    rows: Array  # int32
+    values: Array
+    offsets: Floats
+
+
+class Columns(Protocol):
+    """Z, of m columns and n rows. `part` picks a run of the columns."""
+
+    @property
+    def stored(self) -> int: ...
+
+    def times(self, B: Floats, part: slice) -> Floats:
+        """`B Z'`: (k, m) to (k, n)."""
+
+    def transposed_times(self, R: Floats, part: slice) -> Floats:
+        """`R Z`: (k, n) to (k, m)."""
+
+    def gram(self, roots: Floats, parts: list[slice]) -> Floats:
+        """`Y'Y`, where Y holds each of the adjoining `parts` with its rows times its `roots`."""
+
+    def gram_rows(self, weights: Floats, which: Ints) -> Floats:
+        """Some rows of `Z' diag(weights) Z`."""
+
+    def compressed(self) -> Compressed:
+        """The columns in single precision."""
+
+
+@dataclass(frozen=True)
+class DenseColumns:
+    columns: Ints
+    Z: Floats  # a row for each column
+
+    @property
+    def stored(self) -> int:
+        return self.Z.size
+
+    def times(self, B: Floats, part: slice) -> Floats:
+        return B @ self.Z[part]
+
+    def transposed_times(self, R: Floats, part: slice) -> Floats:
+        return R @ self.Z[part].T
+
+    def gram(self, roots: Floats, parts: list[slice]) -> Floats:
+        first = parts[0].start
+        Y = np.empty((parts[-1].stop - first, self.Z.shape[1]))
+        for root, part in zip(roots, parts, strict=True):
+            np.multiply(self.Z[part], root, out=Y[part.start - first : part.stop - first])
+        return Y @ Y.T
+
+    def gram_rows(self, weights: Floats, which: Ints) -> Floats:
+        picked = self.Z[which]
+        picked *= weights
+        return picked @ self.Z.T
+
+    def compressed(self) -> Compressed:
+        m, n = self.Z.shape
+        rows = np.tile(np.arange(n, dtype=np.int32), m)
+        return Compressed(
+            np.arange(m + 1) * n, rows, self.Z.astype(np.float32).ravel(), np.zeros(m)
+        )

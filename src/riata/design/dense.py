@@ -1,0 +1,158 @@
+"""An array of any real dtype and order as a design. It is read in tiles, and never copied whole."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from riata.arrays import Array, Floats, Ints
+from riata.design.columns import DenseColumns
+from riata.design.moments import typical_row
+from riata.runtime.threads import Workers
+
+_TILE_CELLS = 1 << 17  # fits a core's own cache
+_SMALL_CELLS = 1 << 20  # up to here, a single-precision copy costs less than converting each time
+_TAME_MEAN = 1e3  # in standard deviations; larger means are taken off before any product
+_VECTORS_WORTH_CONVERTING = 24
+
+
+class DenseDesign:
+    def __init__(self, X: Array, weights: Floats | None, centred: bool, workers: Workers) -> None:
+        self.X, self.workers, self.centred = X, workers, centred
+        self.shape = n, p = X.shape
+        self.stored = n * p
+        usable = np.arange(n) if weights is None else np.flatnonzero(weights)
+        self.anchor = typical_row(X, usable, weights) if centred else np.zeros(p)
+        self.lengths: Floats | None = None  # of the columns less their anchors, over all rows
+        self._direct = X.dtype == np.float64 and X.flags.forc and X.flags.aligned
+        self._single: Array | None = None
+
+    @property
+    def shares_products(self) -> bool:
+        """Whether a pass over X costs so much that all folds should wait, and make it together."""
+        return self.stored > _SMALL_CELLS
+
+    def _each_strip(self, work: Callable[[slice], None], width: int) -> None:
+        p = self.shape[1]
+        threads = self.workers.free if self.stored > _SMALL_CELLS else 1
+        width = min(width, -(-p // threads))
+        strips = [slice(j, min(j + width, p)) for j in range(0, p, width)]
+        self.workers.map(work, strips, worthwhile=threads > 1)
+
+    def _tiles(self, strip: slice, dtype: type) -> Iterator[tuple[slice, Array]]:
+        """The strip's columns less their anchors, some rows at a time, in one reused buffer."""
+        n, width = self.shape[0], strip.stop - strip.start
+        height = min(n, max(_TILE_CELLS // width, 64))
+        by_column = self.X.strides[0] < self.X.strides[1]
+        buffer: Array = np.empty((height, width), dtype, order="F" if by_column else "C")
+        for start in range(0, n, height):
+            rows = slice(start, min(start + height, n))
+            tile = buffer[: rows.stop - start]
+            np.subtract(self.X[rows, strip], self.anchor[strip], out=tile, casting="unsafe")
+            yield rows, tile
+
+    @property
+    def _strip_width(self) -> int:
+        return max(_TILE_CELLS // self.shape[0], 512)
+
+    def column_moments(self, weightings: Floats) -> tuple[Floats, Floats]:
+        """For each row of `weightings`, which sums to 1, every column's centre and scale.
+
+        A column that is constant (or zero, without centring) on the weighted rows has scale 0.
+        """
+        means = np.zeros((len(weightings), self.shape[1]))
+        squares = np.zeros((len(weightings) + 1, self.shape[1]))
+        with_ones = np.concatenate([weightings, np.ones((1, self.shape[0]))])
+
+        @np.errstate(all="ignore")  # callers name the cause of sums that are not finite
+        def add_up(strip: slice) -> None:
+            for rows, tile in self._tiles(strip, np.float64):
+                if self.centred:
+                    means[:, strip] += weightings[:, rows] @ tile
+                squares[:, strip] += with_ones[:, rows] @ np.square(tile, out=tile)
+
+        self._each_strip(add_up, self._strip_width)
+        self.lengths, variances = np.sqrt(squares[-1]), squares[:-1]
+        if not self.centred or not np.isfinite(self.lengths.max()):
+            return means, np.sqrt(variances, out=variances)
+        for weights, mean, variance in zip(weightings, means, variances, strict=True):
+            cancelled = np.flatnonzero(mean * mean > 0.99 * variance)
+            variance -= mean * mean
+            mean += self.anchor
+            for start in range(0, len(cancelled), self._strip_width):
+                # The anchor is far from these rows' values: start again from one of their own.
+                columns, rows = cancelled[start : start + self._strip_width], weights.nonzero()[0]
+                values = self._gather(columns, rows).astype(np.float64)
+                own = values[:, weights[rows].argmax()].copy()
+                values -= own[:, None]
+                drift = values @ weights[rows]
+                mean[columns] = own + drift
+                variance[columns] = (values - drift[:, None]) ** 2 @ weights[rows]
+            self._direct &= not (
+                (np.abs(mean) > _TAME_MEAN * np.sqrt(variance)) & (variance > 0)
+            ).any()
+        return means, np.sqrt(variances, out=variances)
+
+    def transposed_times(self, R: Floats, out: Array) -> None:
+        """Put `R @ X` in `out`, whose dtype is the precision needed.
+
+        With centring, each row of R must sum to 0.
+        """
+        if out.dtype == np.float32 and self.stored <= _SMALL_CELLS:
+            if self._single is None:
+                single = np.empty_like(self.X, np.float32, subok=False)
+                self._single = np.subtract(self.X, self.anchor, out=single, casting="unsafe")
+            np.matmul(R.astype(np.float32), self._single, out=out)
+            return
+        if self._direct and (out.dtype == np.float64 or len(R) < _VECTORS_WORTH_CONVERTING):
+            self._each_strip(lambda strip: np.copyto(out[:, strip], R @ self.X[:, strip]), 4096)
+            return
+        rounded = R.astype(out.dtype, copy=False)
+
+        def multiply(strip: slice) -> None:
+            products = (
+                rounded[:, rows] @ tile for rows, tile in self._tiles(strip, out.dtype.type)
+            )
+            total = next(products)
+            for product in products:
+                total += product
+            out[:, strip] = total
+
+        self._each_strip(multiply, self._strip_width)
+
+    def _gather(self, columns: Ints, rows: Ints | None) -> Array:
+        """`X[rows, columns]`, transposed."""
+        X = self.X
+        if X.flags.c_contiguous and X.flags.aligned:
+            picked = X.take(columns, axis=1, mode="clip")
+            return (picked if rows is None else picked.take(rows, axis=0)).T
+        picked = X.T[columns]
+        return picked if rows is None else picked.take(rows, axis=1)
+
+    def columns(
+        self,
+        columns: Ints,
+        rows: Ints | None,
+        centres: Floats,
+        scales: Floats,
+        earlier: object = None,
+    ) -> DenseColumns:
+        """These columns, standardised, on these rows. Column p is a column of ones.
+
+        Those that `earlier` already holds are copied from there.
+        """
+        Z = np.empty((len(columns), self.shape[0] if rows is None else len(rows)))
+        missing = columns < self.shape[1]
+        if isinstance(earlier, DenseColumns) and len(earlier.columns):
+            places = np.full(self.shape[1] + 1, -1)
+            places[earlier.columns] = np.arange(len(earlier.columns))
+            places = places[columns]
+            earlier.Z.take(places, axis=0, out=Z, mode="clip")
+            missing &= places < 0
+        Z[columns == self.shape[1]] = 1.0
+        slots, step = np.flatnonzero(missing), max(4 * _TILE_CELLS // self.shape[0], 8)
+        for start in range(0, len(slots), step):
+            which = columns[slots[start : start + step]]
+            block = self._gather(which, rows) - centres[which, None]
+            block *= 1 / scales[which, None]
+            Z[slots[start : start + step]] = block
+        return DenseColumns(columns, Z)

@@ -1,0 +1,142 @@
+"""Short vectors for kernels: one number for each of several problems, worked on at once.
+
+An array whose last axis has length `LANES` holds such vectors. `+ - * /` apply lane by lane.
+LLVM maps them onto whatever vector registers the processor has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from riata.arrays import Array
+
+LANES = 16
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros of shape `(*shape, LANES)`, placed so that no vector straddles a cache line."""
+    size = int(np.prod(shape)) * LANES * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(*shape, LANES)
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, LANES))
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Any:
+    return intrinsic(definition)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array, index = signature.args[:2]
+    first = context.make_array(array)(context, builder, values[0]).data
+    vectors = builder.bitcast(first, context.get_value_type(Lanes(array.dtype)).as_pointer())
+    return builder.gep(vectors, [context.cast(builder, values[1], index, types.intp)])
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """`value` as a vector: itself if it is one, else the same number in every lane."""
+    if isinstance(kind, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    number = context.cast(builder, value, kind, lanes.dtype)
+    first = builder.insert_element(empty, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(
+        first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+    )
+
+
+@_intrinsic
+def load(typing_context: Any, array: Any, index: Any) -> Any:
+    """Vector number `index` of a C-ordered array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return Lanes(array.dtype)(array, index), generate
+
+
+@_intrinsic
+def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
+        return context.get_dummy_value()
+
+    return types.void(array, index, Lanes(array.dtype)), generate
+
+
+@_intrinsic
+def zero(typing_context: Any, array: Any) -> Any:
+    """A vector of zeros of the array's type."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return Lanes(array.dtype)(array), generate
+
+
+@_intrinsic
+def any_above(typing_context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = builder.fcmp_ordered(
+            ">", values[0], _spread(context, builder, values[1], right, left)
+        )
+        return cgutils.is_true(builder, builder.bitcast(above, ir.IntType(LANES)))
+
+    return types.boolean(left, right), generate
+
+
+def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:
+    """An intrinsic of two vectors, or of a vector and a number."""
+
+    def define(typing_context: Any, left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, Lanes) else right
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, signature.args, strict=True)
+            return operation(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
+
+        return lanes(left, right), generate
+
+    return _intrinsic(define)
+
+
+larger = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+
+    def implement(left, right):  # type: ignore[no-untyped-def]
+        if isinstance(left, Lanes) or isinstance(right, Lanes):
+            return lambda left, right: apply(left, right)
+        return None
+
+    overload(function, inline="always")(implement)
+
+
+for _function, _instruction in (
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+):
+    _define_operator(_function, _instruction)

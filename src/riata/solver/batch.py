@@ -1,0 +1,55 @@
+"""Solves a batch of problems on one source, sharing threads and passes over the data."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from riata.solver.path import follow, largest_penalty
+from riata.solver.problem import Fits, Problem, Steps
+from riata.solver.view import Source
+
+Result = TypeVar("Result")
+
+
+def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], None]) -> list[Fits]:
+    """The solutions of each problem. `report` hears of each point solved, from any thread."""
+
+    def task(problem: Problem) -> Steps[Fits]:
+        return (yield from follow(source.view(problem.left_out), problem, report))
+
+    results: list[Fits] = []
+    groups = -(-len(problems) // source.group_size())
+    for group in range(groups):
+        some = problems[len(problems) * group // groups : len(problems) * (group + 1) // groups]
+        source.expect([problem.left_out for problem in some])
+        results += _run(source, [task(problem) for problem in some])
+    return results
+
+
+def top_penalty(source: Source, problem: Problem) -> float:
+    """The least l1 that keeps every penalised coefficient at rest."""
+    return _run(source, [largest_penalty(source.view(problem.left_out), problem)])[0]
+
+
+def _run(source: Source, tasks: list[Steps[Result]]) -> list[Result]:
+    """Take every task to its next request, answer them all in one pass, and repeat."""
+    workers = source.workers
+    results: dict[int, Result] = {}
+
+    def advance(job: tuple[int, Any]) -> Any:
+        index, answer = job
+        try:
+            request = tasks[index].send(answer)
+            while request is None and not workers.failed:
+                request = next(tasks[index])
+        except StopIteration as stop:
+            results[index], request = stop.value, None
+        return request
+
+    jobs: list[tuple[int, Any]] = [(index, None) for index in range(len(tasks))]
+    while jobs:
+        requests = workers.map(advance, jobs, worthwhile=source.worth_threads)
+        waiting = [index for index, _ in jobs if index not in results]
+        del jobs  # frees the last answers before the next are made
+        asked = [request for request in requests if request is not None]
+        jobs = list(zip(waiting, source.answer(asked), strict=True)) if waiting else []
+    return [results[index] for index in range(len(tasks))]

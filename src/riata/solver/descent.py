@@ -1,0 +1,215 @@
+"""Coordinate descent on the columns themselves, for working sets too large for a Gram matrix.
+
+`LANES` points of the path are solved together, one in each lane of the vector registers, so that
+every entry of X fetched serves them all. The unknown is the *step* from each current solution:
+single precision is ample for that, and the Newton loop corrects what is left in double.
+"""
+
+import numpy as np
+
+from riata.arrays import Array, Floats, Ints
+from riata.runtime.jit import kernel
+from riata.runtime.lanes import aligned_zeros, any_above, larger, load, smaller, store, zero
+from riata.solver.engine import Engine, Points
+from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
+from riata.solver.problem import Steps
+from riata.solver.rows import RowView
+from riata.solver.view import Evaluation
+
+# A column's vectors: its step, the step that takes it to zero, its pull on the positive and on
+# the negative side of zero before any step, its mean, and its curvature's reciprocal.
+_STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _FIELDS = range(7)
+# Vectors for the whole problem.
+_L2, _TOL, _WEIGHT, _TOTAL, _WORST = range(5)
+
+_ENTRIES_BETWEEN_PAUSES = 1e8
+STATS = {"sweeps": 0, "entries": 0}
+OMEGA = [1.3]
+
+
+@kernel
+def _prepare(
+    starts: Ints, rows: Array, values: Array, h: Array, table: Array, shared: Array, limits: Array,
+    centred: bool,
+) -> None:  # fmt: skip
+    """Find each column's mean and curvature under the row weights h of each lane."""
+    weight, l2 = load(shared, _WEIGHT), load(shared, _L2)
+    for j in range(len(table)):
+        first, second = zero(table), zero(table)
+        if h.shape[1] == 1:
+            total, squares = np.float32(0), np.float32(0)
+            for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                term = h[np.uint32(rows[at]), 0] * values[at]
+                total, squares = total + term, squares + term * values[at]
+            first, second = first + total, second + squares
+        else:
+            for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                terms = load(h, rows[at]) * values[at]
+                first, second = first + terms, second + terms * values[at]
+        mean = first / weight if centred else zero(table)
+        curvature = larger(second - mean * first, second * 1e-5 + 1e-30) + l2 * limits[j, 0]
+        store(table, _FIELDS * j + _MEAN, mean)
+        store(table, _FIELDS * j + _REACH, 1.0 / curvature)
+
+
+@kernel
+def _sweep(
+    starts: Ints, rows: Array, values: Array, h: Array, u: Array, table: Array, shared: Array,
+    limits: Array, visit: Ints, count: int, relaxation: float,
+) -> int:  # fmt: skip
+    """Update columns `visit[:count]`, and keep there those that are still in play.
+
+    u is `h (X step)`, and its total over the rows centres each column without touching its zeros.
+    """
+    l2, weight, total = load(shared, _L2), load(shared, _WEIGHT), load(shared, _TOTAL)
+    worst, kept = zero(table), 0
+    for place in range(count):
+        j = visit[place]
+        at, end, fields = np.uint64(starts[j]), np.uint64(starts[j + 1]), _FIELDS * j
+        step, mean, reach = (
+            load(table, fields + _STEP), load(table, fields + _MEAN), load(table, fields + _REACH)
+        )  # fmt: skip
+        one, two = np.uint64(1), np.uint64(2)
+        even, odd = l2 * limits[j, 0] * step, zero(table)
+        while at + one < end:
+            even = even + load(u, rows[at]) * values[at]
+            odd = odd + load(u, rows[at + one]) * values[at + one]
+            at += two
+        if at < end:
+            even = even + load(u, rows[at]) * values[at]
+        spent, to_zero = even + odd - mean * total, load(table, fields + _TO_ZERO)
+        above = step + (load(table, fields + _ABOVE) - spent) * (reach * relaxation)
+        below = step + (load(table, fields + _BELOW) - spent) * (reach * relaxation)
+        new = larger(above, smaller(to_zero, below))
+        new = smaller(larger(new, to_zero + limits[j, 1]), to_zero + limits[j, 2])
+        change = new - step
+        size = larger(change, 0.0 - change)
+        if any_above(size, 0.0):
+            store(table, fields + _STEP, new)
+            total, worst = total + change * (mean * weight), larger(worst, size / reach)
+            if h.shape[1] == 1:
+                for at in range(np.uint64(starts[j]), end):
+                    row = np.uint32(rows[at])
+                    store(u, row, load(u, row) + change * (values[at] * h[row, 0]))
+            else:
+                for at in range(np.uint64(starts[j]), end):
+                    row = np.uint32(rows[at])
+                    store(u, row, load(u, row) + (change * values[at]) * load(h, row))
+        if any_above(larger(size, larger(new - to_zero, to_zero - new)), 0.0):
+            visit[kept] = j
+            kept += 1
+    store(shared, _TOTAL, total)
+    store(shared, _WORST, worst)
+    return kept
+
+
+@kernel
+def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shift: Floats,
+          offsets: Floats, table: Array) -> None:  # fmt: skip
+    """Enter each lane's start. The intercept's score, `shift`, is spread over the centred columns."""
+    for j in range(len(table)):
+        for lane in range(len(B)):
+            b, kink = B[lane, j], l1[lane] * terms[LASSO, j]
+            smooth = scores[lane, j] - l2[lane] * terms[RIDGE, j] * b
+            smooth -= (table[j, _MEAN, lane] - offsets[j]) * shift[lane]
+            table[j, _TO_ZERO, lane] = -b
+            table[j, _ABOVE, lane], table[j, _BELOW, lane] = smooth - kink, smooth + kink
+
+
+@kernel
+def _apply(
+    terms: Floats, B: Floats, shift: Floats, offsets: Floats, table: Array, limits: Array
+) -> None:
+    """Take the steps, landing exactly on zero and the bounds; `shift` gains the intercept's step."""
+    for j in range(len(table)):
+        for lane in range(len(B)):
+            step, to_zero = table[j, _STEP, lane], table[j, _TO_ZERO, lane]
+            b = 0.0 if step == to_zero else B[lane, j] + step
+            b = terms[LOWER, j] if step == to_zero + limits[j, 1] else max(b, terms[LOWER, j])
+            b = terms[UPPER, j] if step == to_zero + limits[j, 2] else min(b, terms[UPPER, j])
+            shift[lane] -= (table[j, _MEAN, lane] - offsets[j]) * (b - B[lane, j])
+            B[lane, j] = b
+
+
+class DescentEngine(Engine):
+    own_curvature = True
+    view: RowView
+
+    def use(self, terms: Floats) -> None:
+        self.terms, self.matrix = terms, self.view.columns.compressed()
+        self.forcing = 1e-5 if self.view.quadratic else 0.02
+
+    def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
+        view, B = self.view, B.copy()
+        assert at.eta is not None
+        if view.quadratic:
+            yield from self._descend(
+                view.parts[0], False, B, at.scores, view.weights[None], points, tol
+            )
+            return B
+        diagonal, coupling = view.family.curvature(at.eta)
+        if coupling is None:
+            h, fitted = diagonal[:, 0] * view.weights, bool(view.intercepts)
+            yield from self._descend(view.parts[0], fitted, B, at.scores, h, points, tol)
+            return B
+        raise NotImplementedError
+
+    def _descend(
+        self,
+        part: slice,
+        fitted: bool,
+        B: Floats,
+        scores: Floats,
+        h: Floats,
+        points: Points,
+        tol: Floats,
+    ) -> Steps[None]:
+        """Step in one output's variables, whose last is an intercept if one is `fitted`."""
+        slopes, k, matrix = slice(part.start, part.stop - fitted), len(B), self.matrix
+        m, terms = slopes.stop - slopes.start, np.ascontiguousarray(self.terms[:, slopes])
+        table, shared = aligned_zeros((m, _FIELDS), np.float32), aligned_zeros((5,), np.float32)
+        u = aligned_zeros((h.shape[1],), np.float32)
+        weight = h.sum(axis=1) + 1e-300
+        shared[_WEIGHT], shared[_TOL] = 1.0, np.inf
+        shared[_L2, :k], shared[_TOL, :k], shared[_WEIGHT, :k] = points.l2, tol, weight
+        if len(h) == 1:
+            weights = np.ascontiguousarray(h.T, np.float32)
+        else:
+            weights = aligned_zeros((h.shape[1],), np.float32)
+            weights[:, :k] = h.T
+        with np.errstate(over="ignore"):
+            limits = np.ascontiguousarray(terms[[RIDGE, LOWER, UPPER]].T, np.float32)
+        table[:, _TO_ZERO] = -np.clip(0, limits[:, 1], limits[:, 2])[:, None]
+        columns = matrix.starts[slopes.start : slopes.stop + 1], matrix.rows, matrix.values, weights
+        _prepare(*columns, table, shared, limits, self.view.centred)
+        shift, own = scores[:, slopes.stop].copy() if fitted else np.zeros(k), B[:, slopes].copy()
+        offsets = matrix.offsets[slopes]
+        _fill(
+            terms,
+            own,
+            np.ascontiguousarray(scores[:, slopes]),
+            points.l1,
+            points.l2,
+            shift,
+            offsets,
+            table,
+        )
+        since = 0
+        for sweeps in range(300):
+            if since == 0:
+                visit, count = np.arange(m), m
+            STATS["sweeps"] += 1
+            STATS["entries"] += count
+            count = _sweep(
+                *columns, u, table, shared, limits, visit, count, OMEGA[0] if sweeps else 1.0
+            )
+            settled = not (shared[_WORST] > shared[_TOL]).any()
+            if settled and since == 0:
+                break
+            since = 0 if settled or sweeps in (0, 2, 6) or since > 12 else since + 1
+            yield None
+        shift /= weight
+        _apply(terms, own, shift, offsets, table, limits)
+        B[:, slopes] = own
+        if fitted:
+            B[:, slopes.stop] += shift

@@ -1,0 +1,161 @@
+"""Engines minimise a quadratic model of the loss plus the penalty, on a view's working set."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from riata.arrays import Bools, Floats, Ints
+from riata.solver.active_set import SHIFT, SIZE, solve_points
+from riata.solver.optimality import LOWER, UPPER
+from riata.solver.problem import Steps
+from riata.solver.view import Evaluation, View
+
+
+@dataclass(frozen=True)
+class Points:
+    """Penalties in the solver's units, and the violation allowed at each."""
+
+    l1: Floats
+    l2: Floats
+    bound: Floats
+
+    def __len__(self) -> int:
+        return len(self.l1)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> "Points":
+        return Points(self.l1[which], self.l2[which], self.bound[which])
+
+    @property
+    def position(self) -> Floats:
+        """Proportional to lambda, or a shift of it."""
+        return self.l1 + self.l2
+
+
+@dataclass(frozen=True)
+class History:
+    """Two earlier solutions on the working set, the latest last, and where on the path they are."""
+
+    B: Floats
+    position: Floats
+
+    def lead(self, position: Floats, logarithmic: bool = False) -> Floats:
+        """How far past the latest solution each position lies, in units of the gap between the two."""
+        earlier, latest = self.position
+        if not np.inf > earlier > latest > 0:
+            return np.zeros(len(position))
+        if logarithmic:
+            gone = np.log(latest / np.maximum(position, latest / 10)) / np.log(earlier / latest)
+            return np.minimum(gone, 20.0)  # type: ignore[no-any-return]
+        return np.minimum((latest - position) / (earlier - latest), 20.0)  # type: ignore[no-any-return]
+
+    def extrapolated(self, position: Floats, terms: Floats, logarithmic: bool) -> Floats:
+        """A guess at each position, in which no variable changes its sign."""
+        earlier, latest = self.B
+        B = np.multiply.outer(self.lead(position, logarithmic), latest - earlier)
+        B += latest
+        lower = np.where(latest >= 0, np.maximum(terms[LOWER], 0.0), terms[LOWER])
+        upper = np.where(latest <= 0, np.minimum(terms[UPPER], 0.0), terms[UPPER])
+        return np.minimum(np.maximum(B, lower, out=B), upper, out=B)
+
+
+class Engine(ABC):
+    exact = False  # whether a step lands on the minimiser of the loss itself
+    own_curvature = False  # whether each solution's model has the curvature at that solution
+    forcing = 0.01  # a step need only shrink the model's violation by this factor
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+    def use(self, terms: Floats) -> None:
+        """Follow the view to its present working set, whose penalties are `terms`."""
+        self.terms = terms
+
+    def refresh(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[None]:
+        """Take the model's curvature from the loss at b."""
+        yield from ()
+
+    def guess(self, history: History, points: Points) -> Steps[Floats]:
+        """Starting values for points that follow `history` along the path."""
+        yield from ()
+        return history.extrapolated(points.position, self.terms, not self.view.quadratic)
+
+    @abstractmethod
+    def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
+        """For each row of B, the minimiser of the model about it, to a violation of `tol`."""
+
+
+class GramEngine(Engine):
+    """The active-set method, with one Hessian and one factor for all the points."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.exact = view.quadratic
+        self.G: Floats | None = None
+        self.R, self.state = np.empty((0, 0)), np.zeros(3)
+        self.order = self.variables = np.empty(0, np.int64)
+
+    def use(self, terms: Floats) -> None:
+        self.terms, variables = terms, self.view.variables
+        if variables is self.variables:
+            return
+        m, k = len(variables), int(self.state[SIZE]) if self.exact else 0
+        members = self.variables[self.order[:k]]
+        places = variables.searchsorted(members)
+        if k and (not m or (variables.take(places, mode="clip") != members).any()):
+            k = 0
+        self.G, self.variables, self.state[SIZE] = None, variables, k
+        self.order = np.empty(m + 1, np.int64)
+        self.order[:k] = places[:k]
+        if m >= len(self.R):
+            size = (m + m // 2 if self.view.screens else m) // 16 * 16 + 24  # no power of two
+            self.R, old = np.empty((size, size)), self.R
+            self.R[:k, :k] = old[:k, :k]
+
+    @property
+    def members(self) -> Ints:
+        """The variables that the factor holds."""
+        return self.variables[self.order[: int(self.state[SIZE])]]
+
+    def refresh(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[None]:
+        if self.exact and self.G is not None:
+            return
+        self.G = yield from self.view.hessian(b, eta, shared_as)
+        if not self.exact:
+            # Small coefficients are the likeliest to leave, which is cheapest from the end.
+            k = np.count_nonzero(b)
+            self.order[:k] = np.argsort(-np.abs(b))[:k]
+            self.state[SIZE], self.state[SHIFT] = k, np.nan
+
+    def guess(self, history: History, points: Points) -> Steps[Floats]:
+        positions = np.concatenate([history.position, points.position])
+        if self.exact:
+            yield from self.refresh(history.B[1], None)
+        else:
+            middle = positions[2 + len(points) // 2 :][:1]
+            b = history.extrapolated(middle, self.terms, True)[0]
+            shared_as = (float(middle[0] * self.view.scaling.response),) if middle[0] else None
+            yield from self.refresh(b, None, shared_as)
+        B, scores = np.empty((2, len(positions), history.B.shape[1]))
+        B[:2], scores[:2] = history.B, (yield from self.view.evaluate(history.B)).scores
+        gaps = positions[:-1] - positions[1:]
+        lead = np.divide(gaps[1:], gaps[:-1], out=np.zeros(len(points)), where=gaps[:-1] > 0)
+        tol = points.bound / 2 if self.exact else np.maximum(points.bound, 1e-3 * points.position)
+        return self._solve(B, scores, points, tol, np.minimum(lead, 2.0))
+
+    def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
+        if self.G is None:
+            middle = len(B) // 2
+            yield from self.refresh(B[middle], None if at.eta is None else at.eta[middle])
+        return self._solve(B.copy(), at.scores.copy(), points, tol, tol)
+
+    def _solve(
+        self, B: Floats, scores: Floats, points: Points, tol: Floats, lead: Floats
+    ) -> Floats:
+        assert self.G is not None
+        trusted = solve_points(
+            self.G, self.terms, self.R, self.order, self.state, B, scores,
+            points.l1, points.l2, tol, lead,
+        )  # fmt: skip
+        self.untrusted = ~trusted
+        return B[len(B) - len(points) :]

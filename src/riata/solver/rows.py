@@ -1,0 +1,185 @@
+"""Views of a design that keeps its rows: solve on a few columns, then check against them all."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from riata.arrays import Array, Floats, Ints
+from riata.design.chunks import Chunk
+from riata.design.columns import Columns
+from riata.design.dense import DenseDesign
+from riata.families import Family
+from riata.runtime.threads import Workers
+from riata.solver.problem import ALL_ROWS, Scaling, Steps
+from riata.solver.view import Evaluation, Source, View, hessian_of, spread
+
+if TYPE_CHECKING:
+    from riata.design.sparse import SparseDesign
+
+_GROUP_BYTES = 1 << 31
+_FLOPS_WORTH_A_THREAD = 3e7
+
+
+class RowSource(Source):
+    def __init__(self, data: Chunk, family: Family, centred: bool, workers: Workers) -> None:
+        self.data, self.family, self.centred, self.workers = data, family, centred, workers
+        self.design: DenseDesign | SparseDesign
+        if isinstance(data.X, np.ndarray):
+            self.design = DenseDesign(data.X, data.weights, centred, workers)
+        else:
+            from riata.design import sparse
+
+            self.design = sparse.SparseDesign(data.X, data.weights, centred, workers)
+        self.shares_passes = self.design.shares_products
+        self.worth_threads = self.design.stored > 1e5
+        self._scalings: dict[int, Scaling] = {}
+
+    def weights(self, left_out: int) -> Floats:
+        weights = np.ones(len(self.data.y)) if self.data.weights is None else self.data.weights
+        if left_out != ALL_ROWS:
+            weights = weights * (self.data.folds != left_out)
+        return weights / weights.sum()  # type: ignore[no-any-return]
+
+    def expect(self, left_out: Sequence[int]) -> None:
+        self._scalings = {k: s for k, s in self._scalings.items() if k in (*left_out, ALL_ROWS)}
+        new = sorted(set(left_out) - self._scalings.keys())
+        if not new:
+            return
+        weightings = np.array([self.weights(fold) for fold in new])
+        moments = self.design.column_moments(weightings)
+        for fold, weights, centres, scales in zip(new, weightings, *moments, strict=True):
+            level, response = None, 1.0
+            if self.family.name == "gaussian":
+                level, response = spread(self.data.target, weights, self.centred)
+            elif self.family.name == "poisson":
+                response = spread(self.data.y, weights, self.centred)[1]
+            self._scalings[fold] = Scaling(centres, scales, response, level)
+
+    def scaling(self, left_out: int) -> Scaling:
+        if left_out not in self._scalings:
+            self.expect([left_out])
+        return self._scalings[left_out]
+
+    def view(self, left_out: int) -> "RowView":
+        return RowView(self, self.scaling(left_out), self.weights(left_out))
+
+    def group_size(self) -> int:
+        # Each problem holds its scores, its working columns, their Gram matrix and its factor.
+        n, p = self.design.shape
+        working = min(p, 2 * n)
+        each = 8 * (10 * self.data.y[0].size * p + working * (n + 2 * working))
+        return int(np.clip(_GROUP_BYTES // each, self.workers.count, 12))
+
+    def answer(self, requests: list[tuple[Floats, type]]) -> list[Any]:
+        precision = np.result_type(*(dtype for _, dtype in requests))
+        R = np.concatenate([vectors for vectors, _ in requests]) if requests[1:] else requests[0][0]
+        out = np.empty((len(R), self.design.shape[1] + 1), precision)
+        self.design.transposed_times(R, out[:, :-1])
+        out[:, -1] = 0.0
+        ends = np.cumsum([0] + [len(vectors) for vectors, _ in requests]).tolist()
+        return [out[start:stop] for start, stop in pairwise(ends)]
+
+
+class RowView(View):
+    screens = True
+    columns: Columns
+    parts: list[slice]  # the variables of each output
+
+    def __init__(self, source: RowSource, scaling: Scaling, weights: Floats) -> None:
+        data, self.source = source.data, source
+        self.rows = None if weights.all() else np.flatnonzero(weights)
+        kept = slice(None) if self.rows is None else self.rows
+        self.shares = weights[kept]
+        self.n = len(self.shares)
+
+        def by_output(values: Floats) -> Floats:
+            return np.ascontiguousarray(values[kept].reshape(self.n, -1).T)
+
+        self.offset = None
+        if scaling.level is None:
+            self.y, self.weights = by_output(data.y), self.shares / scaling.response
+            self.offset = None if data.offset is None else by_output(data.offset)
+        else:
+            self.y = (by_output(data.target) - scaling.level) / scaling.response
+            self.weights = self.shares
+        super().__init__(source.family, scaling, self.y @ self.shares, source.centred)
+        self._gram: tuple[Ints, Floats] = np.empty(0, np.int64), np.empty((0, 0))
+
+    def restrict(self, variables: Ints) -> None:
+        self.variables, scaling = variables, self.scaling
+        edges = variables.searchsorted(np.arange(self.outputs + 1) * (self.p + 1)).tolist()
+        self.parts = [slice(*edge) for edge in pairwise(edges)]
+        columns, earlier = variables % (self.p + 1), getattr(self, "columns", None)
+        self.columns = self.source.design.columns(
+            columns, self.rows, scaling.centres, scaling.scales, earlier
+        )
+
+    def predictors(self, B: Floats) -> Floats:
+        each = [self.columns.times(B[:, part], part) for part in self.parts]
+        eta = each[0][:, None] if self.outputs == 1 else np.stack(each, axis=1)
+        return eta if self.offset is None else np.add(eta, self.offset, out=eta)
+
+    def evaluate(self, B: Floats) -> Steps[Evaluation]:
+        yield from ()
+        eta = self.predictors(B)
+        losses, residuals = self.family.evaluate(self.y, eta)
+        residuals *= self.weights
+        each = [
+            self.columns.transposed_times(residuals[:, c], part)
+            for c, part in enumerate(self.parts)
+        ]
+        scores = each[0] if self.outputs == 1 else np.concatenate(each, axis=1)
+        return Evaluation(losses[:, 0] @ self.weights, scores, eta, residuals)
+
+    def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
+        yield from ()
+        if not self.quadratic:
+            eta = self.predictors(b[None])[0] if eta is None else eta
+            return hessian_of(self.columns, self.parts, self.family, eta, self.weights)
+        # A Gram matrix never changes, so only the rows of new columns are computed.
+        (earlier, old), variables = self._gram, self.variables
+        places = earlier.searchsorted(variables).clip(max=len(earlier) - 1)
+        new = np.flatnonzero(earlier[places] != variables if len(earlier) else variables >= 0)
+        if 2 * len(new) >= len(variables):
+            G = self.columns.gram(np.sqrt(self.weights)[None], self.parts)
+        else:
+            G, workers = old.take(places, axis=0).take(places, axis=1), self.source.workers
+            worthwhile = len(new) * self.columns.stored > _FLOPS_WORTH_A_THREAD
+
+            pieces = np.array_split(new, workers.free) if worthwhile else [new]
+            blocks = workers.map(partial(self.columns.gram_rows, self.weights), pieces)
+            for which, rows in zip(pieces, blocks, strict=True):
+                G[which], G[:, which] = rows, rows.T
+        self._gram = variables, G
+        return G
+
+    def square_root(self) -> tuple[Floats, Floats]:
+        from riata.design.qr import triangularised
+
+        m, roots = len(self.variables), np.sqrt(self.weights)
+        Z = self.columns.times(np.eye(m), slice(0, m))
+        R = triangularised((np.concatenate([Z, self.y]) * roots).T)
+        return R[:, :m], R[:, m]
+
+    def all_scores(self, residuals: Floats, slack: float) -> Steps[tuple[Array, float]]:
+        """The raw columns times residuals, (k, outputs, p + 1), and a bound on their error.
+
+        The error in column j is at most the bound times `design.lengths[j]`. Single precision is
+        used if that keeps the bound within `slack`.
+        """
+        R = residuals.reshape(-1, self.n)
+        if self.centred:
+            R = R - np.multiply.outer(R.sum(axis=1), self.shares)
+        error = (self.n + 4) * 6e-8 * float(np.sqrt(np.einsum("ij,ij->i", R, R).max()))
+        if self.rows is not None:
+            R, compact = np.zeros((len(R), len(self.source.data.y))), R
+            R[:, self.rows] = compact
+        request = R, np.float32 if 1e-20 < error < slack else np.float64
+        products = (
+            (yield request) if self.source.shares_passes else self.source.answer([request])[0]
+        )
+        shape = len(residuals), self.outputs, self.p + 1
+        return products.reshape(shape), error if products.dtype == np.float32 else 0.0

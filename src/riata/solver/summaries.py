@@ -1,0 +1,234 @@
+"""Views of tall data, whose rows are only ever summarised: every column is in the working set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Floats, Ints, Sparse
+from riata.design.chunks import Chunk, Chunks, Edited
+from riata.design.columns import DenseColumns
+from riata.design.moments import Moments, fold_moments
+from riata.families import Family
+from riata.runtime.threads import Workers
+from riata.solver.problem import ALL_ROWS, Scaling, Steps
+from riata.solver.view import Evaluation, Source, View, hessian_of
+
+Adjustment = Callable[[Floats], Sparse | None]  # from the columns' means to the encoding's T
+
+_BLOCK_CELLS = 1 << 16
+
+
+class SummarySource(Source):
+    """Begins with one pass for each fold's moments, which is all that least squares ever needs."""
+
+    def __init__(
+        self,
+        chunks: Chunks,
+        family: Family,
+        centred: bool,
+        workers: Workers,
+        adjustment: Adjustment | None = None,
+        *,
+        repeatable: bool = True,
+        moments: Moments | None = None,
+    ) -> None:
+        self.chunks, self.family, self.centred, self.workers = chunks, family, centred, workers
+        self.adjustment, self.repeatable = adjustment, repeatable
+        self.quadratic = family.name == "gaussian"
+        self.shares_passes = not self.quadratic
+        summarised = chunks if self.quadratic else Edited(chunks, partial(replace, offset=None))
+        self.folds = fold_moments(summarised) if moments is None else {0: moments}
+        self.total = Moments.combine(list(self.folds.values()))
+        self.p = chunks.n_columns
+        self.worth_threads = self.p > 60
+        self.origin = self.total.mean[: self.p] if centred else np.zeros(self.p)
+        self._scalings: dict[int, Scaling] = {}
+        self._hessians: dict[object, Floats] = {}
+
+    def _training(self, left_out: int) -> tuple[Moments, Scaling]:
+        moments: Moments | None = self.total
+        if left_out in self.folds:
+            moments = self.total.without(self.folds[left_out])
+        moments = moments or Moments.combine([m for k, m in self.folds.items() if k != left_out])
+        T = (
+            self.adjustment(moments.mean[: self.p])
+            if self.adjustment and left_out != ALL_ROWS
+            else None
+        )
+        moments = moments if T is None else moments.mapped(T)
+        means, variances = moments.mean, moments.cross.diagonal() / moments.weight
+        with np.errstate(all="ignore"):
+            scales = np.sqrt(variances if self.centred else variances + means**2)
+        centres = means if self.centred else np.zeros_like(means)
+        response = float(scales[-1]) if self.family.name in ("gaussian", "poisson") else 1.0
+        level = float(centres[-1]) if self.quadratic else None
+        scaling = Scaling(centres[: self.p], scales[: self.p], response or 1.0, level, T)
+        return moments, self._scalings.setdefault(left_out, scaling)
+
+    def scaling(self, left_out: int) -> Scaling:
+        return self._scalings.get(left_out) or self._training(left_out)[1]
+
+    def view(self, left_out: int) -> View:
+        return (GramView if self.quadratic else ChunkView)(
+            self, left_out, *self._training(left_out)
+        )
+
+    def answer(self, requests: list["_Request"]) -> list[Any]:
+        # Folds that name the same Hessian all get the one that the first of them asked for.
+        work: dict[object, _Request] = {}
+        for index, request in enumerate(requests):
+            if request.shared_as not in self._hessians:
+                work.setdefault(index if request.shared_as is None else request.shared_as, request)
+        totals: list[Floats] = []
+        if work:
+            summarise = partial(_summarise, self.family, self.origin, list(work.values()))
+            totals = self.chunks.reduce(summarise, _add)
+        results = dict(zip(work, totals, strict=True))
+        self._hessians |= {key: H for key, H in results.items() if work[key].shared_as is not None}
+        answers = [results.get(i, self._hessians.get(r.shared_as)) for i, r in enumerate(requests)]
+        self._hessians = dict(list(self._hessians.items())[-4:])
+        return answers
+
+
+class GramView(View):
+    """Least squares from moments: with `b` and -1 for the response, the loss is a quadratic form."""
+
+    def __init__(self, source: SummarySource, left_out: int, moments: Moments, scaling: Scaling):
+        super().__init__(source.family, scaling, np.zeros(1), source.centred)
+        self.source, self.left_out, self.moments = source, left_out, moments
+
+    def restrict(self, variables: Ints) -> None:
+        self.variables, moments = variables, self.moments
+        cross, p = moments.cross, self.p
+        if not self.centred:
+            cross = cross + np.multiply.outer(moments.mean, moments.weight * moments.mean)
+        factors = 1 / (self.scaling.scales[variables] * np.sqrt(moments.weight))
+        last = 1 / (self.scaling.response * np.sqrt(moments.weight))
+        inner = cross[:p, :p] if len(variables) == p else cross[np.ix_(variables, variables)]
+        self.G = inner * factors
+        self.G *= factors[:, None]
+        self.null_scores = cross[p, variables] * factors * last
+
+    def evaluate(self, B: Floats) -> Steps[Evaluation]:
+        yield from ()
+        scores = self.null_scores - B @ self.G
+        return Evaluation(np.einsum("ij,ij->i", B, scores + self.null_scores) / -2, scores)
+
+    def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
+        yield from ()
+        return self.G
+
+    def square_root(self) -> tuple[Floats, Floats] | None:
+        from riata.design.qr import triangle_of
+
+        if not self.source.repeatable:
+            return None
+        training = Edited(self.source.chunks, partial(_leave_out, self.left_out))
+        triangle = triangle_of(training, centre=self.centred)
+        R, T = triangle.R / np.sqrt(triangle.weight), self.scaling.adjustment
+        S = (R[:, :-1] if T is None else R[:, :-1] @ T)[:, self.variables]
+        return S / self.scaling.scales[self.variables], R[:, -1] / self.scaling.response
+
+
+@dataclass(frozen=True)
+class _Request:
+    """For the loss and scores at each of `coefs` (k, outputs, p + 1), or the Hessian at the one."""
+
+    left_out: int
+    coefs: Floats  # on the columns less the source's origin, and a column of ones
+    hessian: bool = False
+    shared_as: object = None
+
+
+class ChunkView(View):
+    """Any other family: each evaluation and each Hessian is a request for a pass."""
+
+    def __init__(self, source: SummarySource, left_out: int, moments: Moments, scaling: Scaling):
+        super().__init__(source.family, scaling, moments.mean[source.p :], source.centred)
+        self.source, self.left_out = source, left_out
+        self.share = 1 / (moments.weight * scaling.response)
+
+    def restrict(self, variables: Ints) -> None:
+        import scipy.sparse as sp
+
+        # The standardised columns are ((X - origin) T + origin T - centres) / scales.
+        self.variables, scaling, origin = variables, self.scaling, self.source.origin
+        T = sp.eye_array(self.p) if scaling.adjustment is None else scaling.adjustment
+        gap = sp.csr_array((origin @ T - scaling.centres)[None])
+        factors = np.append(1 / np.where(scaling.scales > 0, scaling.scales, 1.0), 1.0)
+        each = sp.block_array([[T, None], [gap, sp.eye_array(1)]]) @ sp.diags_array(factors)
+        self.to_raw = sp.block_diag([each] * self.outputs, format="csc")[:, variables]
+        self.from_raw = self.to_raw.T
+
+    def _raw(self, B: Floats) -> Floats:
+        return (self.to_raw @ B.T).T.reshape(len(B), self.outputs, -1)  # type: ignore[no-any-return]
+
+    def evaluate(self, B: Floats) -> Steps[Evaluation]:
+        totals = (yield _Request(self.left_out, self._raw(B))) * self.share
+        return Evaluation(totals[:, -1], np.ascontiguousarray((self.from_raw @ totals[:, :-1].T).T))
+
+    def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
+        left_out, share = self.left_out, self.share
+        if shared_as is not None:
+            left_out, share = ALL_ROWS, 1 / (self.source.total.weight * self.scaling.response)
+        H = yield _Request(left_out, self._raw(b[None]), True, shared_as)
+        return np.ascontiguousarray(self.from_raw @ (self.from_raw @ H).T * share)
+
+
+def _summarise(
+    family: Family, origin: Floats, requests: list[_Request], chunk: Chunk
+) -> list[Floats]:
+    """Each request's sums over one chunk, taken in blocks that stay in cache."""
+    n, p = chunk.X.shape
+    evaluations = [request for request in requests if not request.hessian]
+    coefs = np.concatenate([request.coefs for request in evaluations or requests])
+    outputs, ends = coefs.shape[1], np.cumsum([len(request.coefs) for request in evaluations])
+    losses, scores = np.zeros(len(coefs)), np.zeros((len(coefs) * outputs, p + 1))
+    hessians = {id(r): np.zeros((outputs * (p + 1),) * 2) for r in requests if r.hessian}
+    step = max(_BLOCK_CELLS // max(p, len(scores)), 256, 2 * p if hessians else 0)
+    by_column = isinstance(chunk.X, np.ndarray) and chunk.X.strides[0] < chunk.X.strides[1]
+    buffer = np.ones((min(step, n), p + 1), order="F" if by_column else "C")
+    chunk = chunk if isinstance(chunk.X, np.ndarray) else replace(chunk, X=chunk.X.tocsr())
+    for start in range(0, n, step):
+        block = chunk.take(slice(start, start + step))
+        size, Z = len(block.y), buffer[: len(block.y)]
+        X = block.X if isinstance(block.X, np.ndarray) else block.X.toarray()
+        np.subtract(X, origin, out=Z[:, :p])
+        offset = 0.0 if block.offset is None else block.offset.reshape(size, -1).T
+        for request in requests:
+            if request.hessian:
+                eta, weights = request.coefs[0] @ Z.T + offset, _weights(block, request.left_out)
+                columns, parts = DenseColumns(np.arange(p + 1), Z.T), [slice(0, p + 1)] * outputs
+                hessians[id(request)] += hessian_of(columns, parts, family, eta, weights)
+        if evaluations:
+            eta = (coefs.reshape(-1, p + 1) @ Z.T).reshape(-1, outputs, size)
+            eta = eta if block.offset is None else eta + offset
+            loss, residuals = family.evaluate(
+                np.ascontiguousarray(block.y.reshape(size, -1).T), eta
+            )
+            for request, end in zip(evaluations, ends, strict=True):
+                own, weights = (
+                    slice(end - len(request.coefs), end),
+                    _weights(block, request.left_out),
+                )
+                losses[own] += loss[own, 0] @ weights
+                residuals[own] *= weights
+            scores += residuals.reshape(-1, size) @ Z
+    totals = iter(np.split(np.column_stack([scores.reshape(len(coefs), -1), losses]), ends[:-1]))
+    return [hessians[id(request)] if request.hessian else next(totals) for request in requests]
+
+
+def _weights(chunk: Chunk, left_out: int) -> Floats:
+    weights = np.ones(len(chunk.y)) if chunk.weights is None else chunk.weights
+    return weights if left_out == ALL_ROWS else weights * (chunk.folds != left_out)
+
+
+def _leave_out(fold: int, chunk: Chunk) -> Chunk:
+    return replace(chunk, weights=_weights(chunk, fold))
+
+
+def _add(left: list[Floats], right: list[Floats]) -> list[Floats]:
+    return [a + b for a, b in zip(left, right, strict=True)]
