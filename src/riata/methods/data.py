@@ -168,10 +168,10 @@ def column_moments(X: Matrix, weights: Floats | None) -> tuple[Floats, Floats]:
     n, p = X.shape
     shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
     if not isinstance(X, np.ndarray):
-        means, columns = shares @ X, np.repeat(np.arange(p), np.diff(X.indptr))
+        means, owners = shares @ X, np.repeat(np.arange(p), np.diff(X.indptr))
         stored = shares[X.indices]
-        variances = np.bincount(columns, stored * (X.data - means[columns]) ** 2, p)
-        unstored = np.where(np.diff(X.indptr) == n, 0, 1 - np.bincount(columns, stored, p))
+        variances = np.bincount(owners, stored * (X.data - means[owners]) ** 2, p)
+        unstored = np.where(np.diff(X.indptr) == n, 0, 1 - np.bincount(owners, stored, p))
         return means, np.sqrt(variances + unstored.clip(0) * means**2)
     means, variances = np.zeros(p), np.zeros(p)
     for rows, columns in inputs.tiles(X):
@@ -220,7 +220,7 @@ def prepare(
         return cast(Data, prepare_chunked(X, y, several_outputs=several_outputs, **options))
     if y is None:
         raise ValueError("y is required: the response for each row of X")
-    frame = None
+    frame, target = None, y if isinstance(y, str) else None
     if inputs.is_frame(X):
         from riata.tables.frames import Frame
 
@@ -235,7 +235,7 @@ def prepare(
     if 0 in shape:
         raise ValueError(f"X is empty: it has {shape[0]} rows and {shape[1]} columns")
 
-    data = Data(X, np.empty(0), family=family, index=inputs.row_index(X))
+    data = Data(X, np.empty(0), family=family, index=inputs.row_index(X), target=target)
     labelled = two_classes or family in ("binomial", "multinomial")
     values = inputs.per_row(y, "y", shape[0], data.index)
     if not several_outputs or labelled or family != "gaussian" or values.ndim != 2:
@@ -274,7 +274,7 @@ def _name_outputs(data: Data, y: Any, values: Array) -> None:
 
 def _find_responses(data: Data) -> None:
     """Leave out the rows of a table that have no response."""
-    missing = inputs.missing_entries(data.y).reshape(len(data.y), -1).any(axis=1)
+    missing = np.asarray(inputs.missing_entries(data.y).reshape(len(data.y), -1).any(axis=1))
     if missing.all():
         raise ValueError("y is missing in every row")
     if missing.any():

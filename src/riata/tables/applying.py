@@ -23,7 +23,7 @@ def compact(encoding: Encoding, table: Any, quiet: bool) -> tuple[Matrix, Sparse
     numeric = encoding.numeric_sources
     numbers = _numbers(frame, positions[numeric], unseen)
     numbers, ones = _filled(encoding, frame, positions, numbers, unseen)
-    strangers = []
+    strangers: list[int] = []
     for source, levels in encoding.levels.items():
         codes = _level_codes(
             levels, frame.labels(positions[source]), encoding.columns[source], unseen
@@ -49,7 +49,8 @@ def far_outside(encoding: Encoding, table: Any) -> tuple[Bools, list[str]]:
     low, high = encoding.low[numeric], encoding.high[numeric]
     margin = np.where(high > low, _FAR * (high - low), np.inf)  # a constant column has no effect
     far = (numbers < low - margin) | (numbers > high + margin)
-    return far.any(axis=1), [encoding.columns[source] for source in numeric[far.any(axis=0)]]
+    columns = [encoding.columns[source] for source in numeric[far.any(axis=0)]]
+    return np.asarray(far.any(axis=1)), columns
 
 
 def _numbers(frame: Frame, positions: Ints, unseen: list[str]) -> Array:

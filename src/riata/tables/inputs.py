@@ -56,6 +56,8 @@ def as_array(values: Any, name: str) -> Array:
         return plain
     if is_sparse(values):
         return np.asarray(values.toarray())
+    if getattr(values, "num_chunks", 0) and values.null_count:
+        values = values.combine_chunks()  # in chunks, Arrow turns a null category into a real one
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -151,7 +153,7 @@ def require_finite(values: Matrix, name: str, columns: Sequence[Any] | None = No
         place = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
         value = values[place]
     if columns is not None:
-        place = (place[0], columns[place[1]])
+        place = (place[0], columns[int(place[1])])
     what = "a missing value (NaN)" if np.isnan(value) else f"an infinite value ({value})"
     raise ValueError(f"{name} has {what}{_place(place)}")
 

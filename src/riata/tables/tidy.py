@@ -77,8 +77,8 @@ class Table:
             columns.append([f"<th {style}>{head}</th>", *(f"<td {style}>{c}</td>" for c in body)])
         rows = [f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True)]
         note = "".join(f"<p>{line}</p>" for line in self._remainder(max_rows))
-        head, body = rows[:1], rows[1:]
-        return f"<table><thead>{''.join(head)}</thead><tbody>{''.join(body)}</tbody></table>{note}"
+        top, rest = "".join(rows[:1]), "".join(rows[1:])
+        return f"<table><thead>{top}</thead><tbody>{rest}</tbody></table>{note}"
 
     def __repr__(self) -> str:
         return self.to_text(_ROWS_SHOWN)
@@ -103,7 +103,7 @@ def format_value(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if np.isnan(value):
             return ""
-        return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+        return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e12 else f"{value + 0.0:.4g}"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     text = "" if value is None else str(value)
