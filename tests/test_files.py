@@ -253,7 +253,9 @@ def test_batches_and_pieces_equal_the_whole(tmp_path, monkeypatch, rows):
     files = TableFiles(find_files(tmp_path))
     assert files.schema == HOUSES.schema
     assert_frame_equal(pl.concat(files.batches(rows)), HOUSES)
-    assert_frame_equal(pl.concat(pickle.loads(pickle.dumps(p))() for p in files.pieces()), HOUSES)
+    assert_frame_equal(
+        pl.concat(pickle.loads(pickle.dumps(p))() for _, p in files.pieces_by_file()), HOUSES
+    )
     assert_frame_equal(read_table(tmp_path / "*sv"), HOUSES[:20])
 
 

@@ -132,17 +132,25 @@ class TableFiles:
     def batches(self, rows: int | None = None) -> Iterator[pl.DataFrame]:
         """The table's rows in order, at most `rows` at a time."""
         empty = True
-        for source in self._sources:
-            for frame in _typed(source, None, self.types, self.options):
+        for path in self.paths:
+            for frame in self.batches_of(path):
                 empty = False
                 yield from frame.iter_slices(rows) if rows else [frame]
         if empty:
             raise ValueError(f"{self.paths[0]}: it has a header but no rows of data")
 
-    def pieces(self) -> list[Callable[[], pl.DataFrame]]:
-        """Small picklable functions that each read some of the rows, in order."""
+    def batches_of(self, path: Path) -> Iterator[pl.DataFrame]:
+        """The rows of one of the files."""
+        return _typed(self._sources[self.paths.index(path)], None, self.types, self.options)
+
+    def pieces_by_file(self) -> list[tuple[str, Callable[[], pl.DataFrame]]]:
+        """Small picklable functions that each read some of the rows, in order, with their place."""
         return [
-            partial(_piece, source, part, self.types, self.options)
+            (
+                f"{source.path}"
+                + (f", from row group {part.start}" if part and part.start else ""),
+                partial(_piece, source, part, self.types, self.options),
+            )
             for source in self._sources
             for part in source.parts()
         ]
