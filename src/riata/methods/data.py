@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -201,8 +201,11 @@ def prepare(
     With a table for X, `y` may be the name of one of its columns; `categorical` and `numeric`
     name columns to be treated so whatever they look like, and `drop` columns to leave out.
     `two_classes` reads a Gaussian response as two labels, to be fitted by squared loss.
-    `chunked` says that the caller can also fit data that come in batches.
+    `chunked` allows X to come in batches, for the methods that can fit those.
     """
+    batched = X.chunks is not None if isinstance(X, Data) else is_batched(X)
+    if batched and not chunked:
+        raise TypeError("X must be an array or a table in memory for this method")
     if isinstance(X, Data):
         if y is not None or sample_weight is not None or offset is not None:
             raise ValueError("X is prepared data, which already holds y, sample_weight and offset")
@@ -211,13 +214,12 @@ def prepare(
         return X
     if not isinstance(family, str) or family not in MEANS:
         raise ValueError(f"family must be one of {', '.join(MEANS)}, not {family!r}")
-    if is_batched(X):
-        if not chunked:
-            raise TypeError("X must be an array or a table in memory for this method")
+    choices = {"categorical": categorical, "numeric": numeric, "drop": drop}
+    if batched:
         from riata.methods.chunked import prepare_chunked
 
-        options = {"family": family, "sample_weight": sample_weight, "offset": offset}
-        return cast(Data, prepare_chunked(X, y, several_outputs=several_outputs, **options))
+        given = {"family": family, "sample_weight": sample_weight, "offset": offset, **choices}
+        return prepare_chunked(X, y, several_outputs=several_outputs, two_classes=two_classes, **given)
     if y is None:
         raise ValueError("y is required: the response for each row of X")
     frame, target = None, y if isinstance(y, str) else None
@@ -253,7 +255,6 @@ def prepare(
     if frame is not None:
         from riata.tables.learning import encode
 
-        choices = {"categorical": categorical, "numeric": numeric, "drop": drop}
         data.encoding, data.X = encode(frame, data.weights, data.kept, **choices)
     elif not isinstance(X, np.ndarray):
         data.X = inputs.canonical_csc(X)

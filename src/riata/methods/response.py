@@ -26,7 +26,7 @@ def check_counts(y: Floats, weighted: Floats) -> None:
 
 def coded_classes(y: Array, family: str, used: Bools | slice) -> tuple[Floats, Array]:
     """The 0/1 coding of the labels, and the sorted labels that the `used` rows have."""
-    labels = _labels(y)
+    labels = plain_labels(y)
     classes = np.unique(labels[used])
     if len(classes) < 2:
         raise ValueError(f"y has only one class ({listing(classes)}); it needs at least two")
@@ -46,7 +46,7 @@ def coded_classes(y: Array, family: str, used: Bools | slice) -> tuple[Floats, A
     return (codes[:, None] == np.arange(len(classes))).astype(np.float64), classes
 
 
-def _labels(y: Array) -> Array:
+def plain_labels(y: Array) -> Array:
     """The labels as an array of numbers, booleans or text."""
     if y.dtype.kind in "OT":
         missing = missing_entries(y)

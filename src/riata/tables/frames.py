@@ -115,7 +115,13 @@ class _Pandas(_Library):
 class _Polars(_Library):
     def __init__(self, table: Any) -> None:
         super().__init__(table)
-        self.names, self.types = table.columns, list(map(type, table.dtypes))
+        polars, self.names = sys.modules["polars"], table.columns
+        # `dtypes` would make an object for each column, and so set off the garbage collector.
+        others = table.lazy().select(~polars.selectors.by_dtype(polars.Float64)).collect_schema()
+        self.types = [polars.Float64] * len(self.names)
+        if others:
+            types = {name: type(dtype) for name, dtype in others.items()}
+            self.types = [types.get(name, polars.Float64) for name in self.names]
 
     def column(self, position: int) -> Any:
         return self.table.to_series(position)
