@@ -93,3 +93,29 @@ def deal(
         else:
             folds[rows] = _run(start, len(rows), stratum, count, seed)
     return folds
+
+
+def deal_groups(sizes: Ints, count: int, seed: int) -> Ints:
+    """The fold of each group, from its usable rows in each class: `sizes` is (groups, classes).
+
+    Groups are dealt as rows are, largest first, each under the rarest class that it holds.
+    """
+    rows = sizes.sum(axis=1)
+    order = np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)]
+    check_count(count, len(order), "groups")
+    rarest_first = np.argsort(sizes.sum(axis=0), kind="stable")
+    strata = rarest_first[(sizes[order][:, rarest_first] > 0).argmax(axis=1)]
+    folds = np.zeros(len(sizes), dtype=np.int64)
+    folds[order] = deal(len(order), count, seed, strata=strata, totals=np.bincount(strata))
+    return folds
+
+
+def require_classes(counts: Ints, classes: Array, side: str = "training") -> None:
+    """Refuse folds whose rows on one `side`, counted as (folds, classes), lack a class."""
+    if not counts.all():
+        fold, stratum = np.argwhere(counts == 0)[0]
+        need = "cross-validation needs in two folds" if side == "training" else "AUC needs in each"
+        raise ValueError(
+            f"cv: the {side} rows of fold {fold} have no row of class '{classes[stratum]}', "
+            f"which {need}"
+        )

@@ -10,7 +10,7 @@ import numpy as np
 
 from riata.arrays import Array, Bools, Floats, Ints
 from riata.design.dealing import DEFAULT_SEED as DEFAULT_SEED
-from riata.design.dealing import check_count, deal, strata_of, tally
+from riata.design.dealing import check_count, deal, deal_groups, require_classes, strata_of, tally
 from riata.errors import DataWarning
 
 if TYPE_CHECKING:
@@ -64,7 +64,8 @@ def make_folds(
     if isinstance(cv, Integral):
         if groups is not None:
             codes = _numbered(groups, "groups", n_rows)
-            return Folds(int(cv), _deal_groups(int(cv), seed, codes, weights, strata))
+            sizes = _cross_tally(codes, int(codes.max()) + 1, weights, strata)
+            return Folds(int(cv), deal_groups(sizes, int(cv), seed)[codes])
         totals = tally(n_rows, weights, strata)
         check_count(int(cv), int(totals.sum()))
         labels = deal(n_rows, int(cv), seed, weights=weights, strata=strata, totals=totals)
@@ -114,9 +115,9 @@ def folds_for(
                 warnings.warn(message, DataWarning, stacklevel=3)
                 break
     if data.family != "gaussian":
-        _require_classes(training, data.classes, "training", "every class must be fitted")
+        require_classes(training, data.classes)
     if needs_both:
-        _require_classes(held_out, data.classes, "held-out", "AUC needs both classes")
+        require_classes(held_out, data.classes, "held-out")
     return folds
 
 
@@ -174,24 +175,11 @@ def _numbered(values: Any, name: str, n_rows: int) -> Ints:
         raise ValueError(f"{name} has missing labels, or labels of mixed types") from None
 
 
-def _deal_groups(
-    count: int, seed: int, groups: Ints, weights: Floats | None, strata: Ints | None
-) -> Ints:
-    """Deals whole groups as rows are dealt, largest first, each under the rarest class it holds."""
-    usable = slice(None) if weights is None else weights > 0
-    sizes = np.bincount(groups[usable], minlength=groups.max(initial=0) + 1)
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    check_count(count, len(order), "groups")
-    kinds = totals = None
-    if strata is not None:
-        kinds = np.zeros(len(sizes), dtype=np.int64)
-        for stratum in np.argsort(-tally(len(groups), weights, strata), kind="stable"):
-            kinds[groups[usable][strata[usable] == stratum]] = stratum
-        kinds = kinds[order]
-        totals = np.bincount(kinds)
-    folds = np.zeros(len(sizes), dtype=np.int64)
-    folds[order] = deal(len(order), count, seed, strata=kinds, totals=totals)
-    return folds[groups]
+def _cross_tally(labels: Ints, count: int, weights: Floats | None, strata: Ints | None) -> Ints:
+    """The usable rows under each of `count` labels, in each class."""
+    n_classes = 1 if strata is None else int(strata.max()) + 1
+    cells = labels if strata is None else labels * n_classes + strata
+    return tally(len(cells), weights, cells, count * n_classes).reshape(count, n_classes)
 
 
 def _from_labels(labels: Ints, weights: Floats | None) -> Folds:
@@ -271,23 +259,13 @@ def _without_dropped_rows(cv: Any, kept: Bools) -> Any:
 
 def _class_counts(folds: Folds, strata: Ints, weights: Floats | None) -> tuple[Ints, Ints]:
     """The usable training rows and held-out rows of each class, both (folds, classes)."""
-    n_classes = int(strata.max()) + 1
     if folds.labels is not None:
-        cells = folds.labels * n_classes + strata
-        held_out = tally(len(cells), weights, cells, folds.count * n_classes).reshape(-1, n_classes)
+        held_out = _cross_tally(folds.labels, folds.count, weights, strata)
         return held_out.sum(axis=0) - held_out, held_out
+    n_classes = int(strata.max()) + 1
 
     def count(rows: Ints) -> Ints:
         return tally(len(rows), None if weights is None else weights[rows], strata[rows], n_classes)
 
     counts = np.array([[count(train), count(test)] for train, test in folds.pairs])
     return counts[:, 0], counts[:, 1]
-
-
-def _require_classes(counts: Ints, classes: Any, side: str, reason: str) -> None:
-    if not counts.all():
-        fold, stratum = np.argwhere(counts == 0)[0]
-        raise ValueError(
-            f"cv: the {side} rows of fold {fold} have no row of class '{classes[stratum]}', and "
-            f"{reason}: a class needs rows in at least two folds, or groups"
-        )

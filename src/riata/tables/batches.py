@@ -47,7 +47,9 @@ def map_batches(predict: Callable[..., Array], X: Any, offset: Any = None) -> An
 
         return map_partitions(_predict_batch, predict, X, offset)
     if isinstance(X, str | os.PathLike):
-        raise TypeError("X is a path: pass its tables, or use the command `riata predict`")
+        from riata.tables.files import ReadOptions, TableFiles, find_files
+
+        X = TableFiles(find_files(X), ReadOptions(keep_empty_rows=True)).batches()
     if not isinstance(offset, str | None):
         raise TypeError("with batches, offset must name a column or be each batch's fourth item")
     return _predictions(predict, X, offset)
