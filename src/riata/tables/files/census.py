@@ -179,9 +179,9 @@ def settle(census: Census, source: Source) -> Types:
     for j in np.flatnonzero(lenient & (words > 0)):
         notify(f"{census.quote('word', j)}; {words[j]:,} such cells are read as missing")
     if (mixed := free & ~numeric & ~codes & ~dates & (numbers > 0)).any():
-        notify(f"read as categories, for mixing numbers and words: {listing(names[mixed])}")
+        notify(f"Read as categories, for mixing numbers and words: {listing(names[mixed])}")
     if codes.any():
-        notify(f"read as codes, not numbers, for their leading zeros: {listing(names[codes])}")
+        notify(f"Read as codes, not numbers, for their leading zeros: {listing(names[codes])}")
 
     kinds = np.full(len(names), "text", object)
     decimal = _decimal(census, source, numeric, plain)

@@ -56,7 +56,7 @@ def join_samples(measurements: TableFiles, samples: TableFiles, key: str) -> pl.
             f"and {sheet_path} has {listing(row_of, 3)}"
         )
     if unmatched:
-        notify(f"samples of {data_path} that {sheet_path} lacks: {listing(unmatched, 20)}")
+        notify(f"Samples of {data_path} that {sheet_path} lacks: {listing(unmatched, 20)}")
     if row_of:
-        notify(f"samples of {sheet_path} that {data_path} lacks: {listing(row_of, 20)}")
+        notify(f"Samples of {sheet_path} that {data_path} lacks: {listing(row_of, 20)}")
     return data.hstack(sheet.drop(key)[pl.Series(rows, dtype=pl.UInt32)].get_columns())

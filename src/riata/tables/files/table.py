@@ -1,5 +1,6 @@
 """One table, in one file or several, read whole or in batches with the same types."""
 
+import copy
 import glob
 import os
 import zlib
@@ -149,7 +150,7 @@ class TableFiles:
             (
                 f"{source.path}"
                 + (f", from row group {part.start}" if part and part.start else ""),
-                partial(_piece, source, part, self.types, self.options),
+                partial(_piece, _anywhere(source), part, self.types, self.options),
             )
             for source in self._sources
             for part in source.parts()
@@ -190,6 +191,13 @@ def _typed(
     with _naming(source.path):
         for block in source.blocks(list(types.kinds), as_text, part):
             yield convert(block.frame, types, options)
+
+
+def _anywhere(source: Source) -> Source:
+    """The source for a worker, whose working folder may be another."""
+    source = copy.copy(source)
+    source.path = source.path.absolute()
+    return source
 
 
 def _piece(source: Source, part: range | None, types: Types, options: ReadOptions) -> pl.DataFrame:

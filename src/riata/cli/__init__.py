@@ -1,0 +1,35 @@
+"""The `riata` command. It knows users' habits, and leaves all mathematics to the library."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from riata.cli.arguments import parse
+from riata.cli.console import Notices, explain, say
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports those signals
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. With RIATA_DEBUG set, errors keep their trace."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks must not fail
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        with warnings.catch_warnings():
+            import_module(f"riata.cli.{args.command}").run(args, Notices())
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return _PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("RIATA_DEBUG"):
+            raise
+        say(f"error: {explain(error)}")
+        return 1
+    return 0
