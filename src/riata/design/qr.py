@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from riata.arrays import Floats, Ints
 from riata.design.chunks import Chunk, Chunks
 from riata.design.moments import Moments, typical_row
+from riata.design.sparse_moments import moments_of
 
 _BLOCK_CELLS = 1 << 18
 _PANEL = 32
@@ -52,6 +53,7 @@ class Triangle:
     R: Floats
     centred: bool = True
     squared: bool = False  # some rows came through their cross-products
+    log_weight: float = 0.0  # summed over the rows, for the likelihood
 
     @property
     def mean(self) -> Floats:
@@ -81,7 +83,8 @@ def merged(left: Triangle | None, right: Triangle | None) -> Triangle | None:
         R = triangularised(np.vstack([heavy.R, light.R, np.sqrt(heavy.weight * share) * gap]))
         drift = heavy.drift + share * gap
     count, squared = heavy.count + light.count, heavy.squared or light.squared
-    return Triangle(count, weight, heavy.anchor, drift, R, squared=squared)
+    log_weight = heavy.log_weight + light.log_weight
+    return Triangle(count, weight, heavy.anchor, drift, R, squared=squared, log_weight=log_weight)
 
 
 def _by_cholesky(moments: Moments) -> Triangle | None:
@@ -116,14 +119,15 @@ def reflected(chunk: Chunk) -> Triangle:
     return Triangle(n, weight, anchor, drift, triangularised(block))
 
 
-def _usable(chunk: Chunk) -> Ints:
+def usable_rows(chunk: Chunk) -> Ints:
+    """The rows of positive weight."""
     return np.arange(len(chunk.y)) if chunk.weights is None else np.flatnonzero(chunk.weights)
 
 
 def dense_blocks(chunk: Chunk, least_rows: int) -> Iterator[Chunk]:
     """The rows of positive weight, a few at a time, with X as an array."""
     dense = isinstance(chunk.X, np.ndarray)
-    chunk, usable = chunk if dense else replace(chunk, X=chunk.X.tocsr()), _usable(chunk)
+    chunk, usable = chunk if dense else replace(chunk, X=chunk.X.tocsr()), usable_rows(chunk)
     step = max(_BLOCK_CELLS // (chunk.X.shape[1] + 1), least_rows)
     for start in range(0, len(usable), step):
         rows = usable[start : start + step]
@@ -134,12 +138,14 @@ def dense_blocks(chunk: Chunk, least_rows: int) -> Iterator[Chunk]:
 
 def _summarise(chunk: Chunk, columns: Ints | None, quick: bool) -> Triangle | None:
     chunk = chunk if columns is None else replace(chunk, X=chunk.X[:, columns])
-    width, usable = chunk.X.shape[1] + 1, _usable(chunk)
-    if quick and isinstance(chunk.X, np.ndarray) and len(usable) > max(width, 200):
-        triangle = _by_cholesky(Moments.of(chunk, usable))
-        if triangle is not None:
-            return triangle
-    return reduce(merged, map(reflected, dense_blocks(chunk, 8 * width)), None)
+    width, usable = chunk.X.shape[1] + 1, usable_rows(chunk)
+    triangle = None
+    if quick and len(usable) > max(width, 200):
+        triangle = _by_cholesky(moments_of(chunk, usable))
+    triangle = triangle or reduce(merged, map(reflected, dense_blocks(chunk, 8 * width)), None)
+    if triangle is None or chunk.weights is None:
+        return triangle
+    return replace(triangle, log_weight=float(np.log(chunk.weights[usable]).sum()))
 
 
 def triangle_of(

@@ -29,8 +29,12 @@ class Inference:
     n_rows: int
     total_weight: float
     sum_log_weights: float
-    rss: float
-    null_rss: float
+    residual_length: float  # the root of RSS, which stays in range in any units
+    null_length: float  # the same with no slopes
+
+    @property
+    def rss(self) -> float:
+        return self.residual_length * self.residual_length
 
     @property
     def rank(self) -> int:
@@ -44,18 +48,18 @@ class Inference:
     @property
     def sigma(self) -> float:
         """The root of the unbiased estimate of the noise variance, `RSS / (n - rank)`."""
-        return math.sqrt(_ratio(self.rss, self.df_residual))
+        return _ratio(self.residual_length, math.sqrt(self.df_residual))
 
     @property
     def sigma_ml(self) -> float:
         """The maximum-likelihood estimate, `sqrt(RSS / n)`."""
-        return math.sqrt(self.rss / self.n_rows)
+        return self.residual_length / math.sqrt(self.n_rows)
 
     @property
     def log_likelihood(self) -> float:
-        if self.rss == 0:
+        if self.residual_length == 0:
             return math.inf
-        per_row = math.log(2 * math.pi * self.rss / self.n_rows) + 1
+        per_row = math.log(2 * math.pi) + 2 * math.log(self.sigma_ml) + 1
         return (self.sum_log_weights - self.n_rows * per_row) / 2
 
     @property
@@ -70,7 +74,7 @@ class Inference:
     @property
     def r_squared(self) -> float:
         """About the mean or, without an intercept, about 0."""
-        return 1 - _ratio(self.rss, self.null_rss)
+        return 1 - _ratio(self.residual_length, self.null_length) ** 2
 
     @property
     def adjusted_r_squared(self) -> float:
@@ -80,8 +84,9 @@ class Inference:
     @property
     def f_statistic(self) -> float:
         """For the hypothesis that every slope is 0."""
-        explained = _ratio(max(self.null_rss - self.rss, 0.0), len(self.kept))
-        return math.inf if explained > 0 and self.sigma == 0 else _ratio(explained, self.sigma**2)
+        left = _ratio(self.residual_length, self.null_length) ** 2
+        explained = _ratio(max(1 - left, 0.0) * self.df_residual, len(self.kept))
+        return math.inf if explained > 0 and left == 0 else _ratio(explained, left)
 
     @property
     def f_p_value(self) -> float:

@@ -35,7 +35,11 @@ class Spectrum:
         if not len(values) or values[-1] <= 0:
             return cls(values[:0], vectors[:, :0])
         # Eigenvalues lost in rounding are kept: a moderate penalty still needs their vectors.
-        values = np.maximum(values, _EPSILON * values[-1])
+        return cls.of_pairs(np.maximum(values, _EPSILON * values[-1]), vectors)
+
+    @classmethod
+    def of_pairs(cls, values: Floats, vectors: Floats) -> "Spectrum":
+        """From some eigenvalues of cross-products, and their vectors."""
         return cls(values, vectors, max(least_trusted(values[-1]) - values[0], 0.0))
 
     @classmethod
@@ -67,3 +71,37 @@ class Spectrum:
         """The trace of the hat matrix, the intercept apart."""
         traces: Floats = (self.values / (self.values + l2[:, None])).sum(axis=1)
         return traces
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    """`A + l2 I` factored for one penalty, at a tenth of the cost of a spectrum."""
+
+    l2: float
+    factor: Floats
+    units: Floats  # the factor is of the matrix scaled by these to a diagonal of ones
+
+    @classmethod
+    def of(cls, products: Floats, l2: float) -> "Cholesky | None":
+        """None where the cross-products have too few digits for this penalty."""
+        diagonal = products.diagonal() + l2
+        if not len(diagonal) or diagonal.min() <= 0:
+            return None
+        units = 1 / np.sqrt(diagonal)
+        scaled = products * units
+        scaled *= units[:, None]
+        np.fill_diagonal(scaled, 1.0)
+        safe = l2 / diagonal.max() >= least_trusted(len(diagonal))  # the trace bounds the spectrum
+        factor, failed = linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            return None
+        # Given a norm of 1, LAPACK estimates 1 / |A^-1|, which is below the least eigenvalue.
+        if not safe and linalg.lapack.dpocon(factor, 1.0, uplo="L")[0] < least_trusted(1.0):
+            return None
+        return cls(l2, factor, units)
+
+    def solve(self, right_side: Floats) -> Floats:
+        """`(A + l2 I)^-1 right_side`, as (m, size) for m columns."""
+        scaled = right_side * self.units[:, None]
+        solution: Floats = linalg.lapack.dpotrs(self.factor, scaled, lower=True)[0].T * self.units
+        return solution

@@ -1,0 +1,53 @@
+"""Centred cross-products of sparse rows, which stay sparse."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Floats, Ints, Sparse
+from riata.design.chunks import Chunk
+from riata.design.moments import Moments, typical_row
+
+_BLOCK_CELLS = 1 << 20
+_FULL_ROW = 1 / 16  # from this share of entries on, BLAS is faster although it multiplies the zeros
+
+
+def anchored(X: Sparse, weights: Floats) -> tuple[Sparse, Floats]:
+    """A CSC array less a typical value of each column that is mostly filled, and those values.
+
+    No mean then exceeds its column's spread by much, so that centring afterwards cancels nothing.
+    """
+    pattern = sp.csc_array((np.ones(X.nnz), X.indices, X.indptr), shape=X.shape)
+    anchor, full = np.zeros(X.shape[1]), np.flatnonzero(weights @ pattern > weights.sum() / 2)
+    if not len(full):
+        return X, anchor
+    anchor[full] = typical_row(X[:, full].toarray(), np.flatnonzero(weights), weights)
+    return sp.csc_array(X - sp.csc_array(weights[:, None] > 0) @ sp.csr_array(anchor[None])), anchor
+
+
+def sparse_gram(A: Sparse) -> Floats:
+    """`A'A` as an array."""
+    A, width = sp.csr_array(A), A.shape[1]
+    full = np.diff(A.indptr) > _FULL_ROW * width
+    thin, rows = A[~full], np.flatnonzero(full)
+    gram: Floats = (thin.T.tocsr() @ thin).toarray()
+    step = max(_BLOCK_CELLS // width, width)
+    for start in range(0, len(rows), step):
+        block = A[rows[start : start + step]].toarray()
+        gram += block.T @ block
+    return gram
+
+
+@np.errstate(all="ignore")  # callers name the cause of sums that are not finite
+def moments_of(chunk: Chunk, rows: Ints) -> Moments:
+    """`Moments.of`, for sparse X as well."""
+    if isinstance(chunk.X, np.ndarray):
+        return Moments.of(chunk, rows)
+    chunk = chunk if len(rows) == len(chunk.y) else chunk.take(rows)
+    weights = np.ones(len(rows)) if chunk.weights is None else chunk.weights
+    target = sp.csc_array(chunk.target.reshape(len(rows), -1))
+    Z, anchor = anchored(sp.hstack([sp.csc_array(chunk.X), target], format="csc"), weights)
+    weight = float(weights.sum())
+    drift = weights @ Z / weight
+    cross = sparse_gram(sp.diags_array(np.sqrt(weights)) @ Z)
+    cross -= np.multiply.outer(drift, weight * drift)
+    return Moments(len(rows), weight, anchor, drift, cross)

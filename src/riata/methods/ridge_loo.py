@@ -1,0 +1,108 @@
+"""Leave-one-out and generalised cross-validation of ridge, for all penalties from one spectrum.
+
+Without row i, the residual there is `r_i / (1 - h_i)`. With `A = U diag(sqrt d) V'`, `c = U'z` and
+`keep = l2 / (d + l2)`, both parts are those of least squares plus what the penalty adds:
+
+    r = r0 + U (keep c)        1 - h = (1 - h0) + U^2 keep
+
+No difference of nearly equal numbers then spoils the ratio as l2 goes to 0 and h goes to 1.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from riata.arrays import Floats
+from riata.design.chunks import Chunk
+from riata.design.rank import EPSILON
+from riata.methods.ridge_forms import Direct, Dual, Primal, Scaling
+
+_BLOCK_CELLS = 1 << 17
+
+
+def _kept_shares(values: Floats, l2: Floats) -> Floats:
+    """(rank, k). A penalty of 0 is taken as the limit."""
+    positive = np.maximum(l2, 1e-30 * values.min(initial=1.0))
+    return positive / (values[:, None] + positive)
+
+
+def generalised_errors(form: Direct, l2: Floats) -> Floats:
+    """GCV, `(RSS / n) / (1 - trace(H) / n)^2`, averaged over the outputs."""
+    keep, n = _kept_shares(form.spectrum.values, l2), form.scaling.count
+    spare = n - form.scaling.centred - len(keep)
+    rss = (keep**2).T @ form.components**2 + (form.unexplained if spare > 0 else 0.0)
+    errors: Floats = rss.clip(0).mean(axis=1) / ((spare + keep.sum(axis=0)) / n) ** 2
+    return errors
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """All that a chunk of rows needs, and no more, so that it can travel to a worker."""
+
+    scaling: Scaling
+    components: Floats
+    keep: Floats
+    shrunk: Floats  # keep c, as (rank, k * outputs)
+    rounding: float  # a row with 1 - h0 below this is fitted exactly by least squares
+    projection: Floats  # from centred rows of X to rows of U / sqrt(w), in the primal form
+
+    @classmethod
+    def of(cls, form: Direct, l2: Floats) -> "LeaveOneOut":
+        values, scaling = form.spectrum.values, form.scaling
+        keep, components = _kept_shares(values, l2), form.components
+        shrunk = keep[:, :, None] * components[:, None]
+        shrunk = shrunk.reshape(len(values), len(l2) * components.shape[1])
+        condition = values[-1] / (values[0] + l2.min()) if len(values) else 1.0
+        rounding = float(np.clip(16 * EPSILON * condition, 1e-13, 1e-8))
+        if len(values) == scaling.count - scaling.centred and not form.spectrum.floor:
+            rounding = np.inf
+        projection = np.empty((0, len(values)))
+        if isinstance(form, Primal):
+            projection = np.zeros((len(scaling.factors), len(values)))
+            projection[form.live] = form.spectrum.vectors / np.sqrt(values)
+            projection *= scaling.factors[:, None]
+        return cls(scaling, components, keep, shrunk, rounding, projection)
+
+    def residuals(self, scores: Floats, y: Floats, shares: Floats) -> Floats:
+        """(rows, k, outputs), from rows of `U / sqrt(w)`, which are overwritten, and centred y."""
+        plain, residuals = y - scores @ self.components, scores @ self.shrunk
+        squares = np.square(scores, out=scores)
+        slack = 1 - shares * (self.scaling.centred + squares @ np.ones(squares.shape[1]))
+        exact = np.abs(slack) < self.rounding
+        slack[exact], plain[exact] = 0.0, 0.0
+        room = squares @ self.keep
+        room *= shares[:, None]
+        room += slack[:, None]
+        residuals = residuals.reshape(*room.shape, -1)
+        residuals += plain[:, None]
+        residuals /= room[:, :, None]
+        return residuals
+
+    def blocks(self, chunk: Chunk) -> Iterator[tuple[Floats, Floats]]:
+        """In the primal form, a few rows at a time: their shares of the weight, and residuals."""
+        scaling, dense = self.scaling, isinstance(chunk.X, np.ndarray)
+        X, y = chunk.X if dense else chunk.X.tocsr(), chunk.target.reshape(len(chunk.y), -1)
+        shares = (np.ones(len(y)) if chunk.weights is None else chunk.weights) / scaling.weight
+        step = max(_BLOCK_CELLS // max(X.shape[1], self.shrunk.shape[1]), 256)
+        centre = scaling.centres @ self.projection
+        for rows in (slice(start, start + step) for start in range(0, len(y), step)):
+            if dense:
+                scores = (X[rows] - scaling.centres) @ self.projection
+            else:
+                scores = X[rows] @ self.projection - centre
+            yield shares[rows], self.residuals(scores, y[rows] - scaling.y_centres, shares[rows])
+
+    def of_dual(self, form: Dual) -> Iterator[tuple[Floats, Floats]]:
+        """The same in the dual form, whose eigenvectors are U."""
+        roots, shares = form.rows.roots[:, None], form.rows.shares
+        scores = form.on_rows(form.spectrum.vectors.T).T / roots
+        yield shares, self.residuals(scores, form.z.T / roots, shares)
+
+    def errors(self, chunk: Chunk) -> Floats:
+        return weighted_squares(self.blocks(chunk))
+
+
+def weighted_squares(blocks: Iterator[tuple[Floats, Floats]]) -> Floats:
+    """(k, outputs)."""
+    return np.asarray(sum(np.tensordot(w, np.square(r, out=r), 1) for w, r in blocks))
