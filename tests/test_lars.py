@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from oracle import Problem
 
 import riata
-from oracle import Problem
 
 
 def regression(n, p, seed=0, correlation=0.6):

@@ -240,3 +240,18 @@ def outside_breaches(
             breach = max(row[j], floor * row[j]) * factors[j] - l1 * units[j]
             breaches[knot] = max(breaches[knot], breach)
     return breaches
+
+
+@kernel
+def entry_delays(
+    products: Floats, trend: Floats, l1: float, factors: Floats, units: Floats, positive: bool
+) -> Floats:
+    """About how far `l1` can fall before each column enters, if `products` keep their trend."""
+    delays = np.empty(len(units))
+    for j in range(len(units)):
+        gradient, slope = products[j] * factors[j] / units[j], trend[j] * factors[j] / units[j]
+        # A gradient that is moving away may turn, so every one is taken to close in.
+        up = (l1 - gradient) / (max(1 - slope, 0.0) + 1)
+        down = np.inf if positive else (l1 + gradient) / (max(1 + slope, 0.0) + 1)
+        delays[j] = min(up, down) if factors[j] > 0 else np.inf
+    return delays

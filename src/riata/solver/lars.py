@@ -12,15 +12,16 @@ import numpy as np
 
 from riata.arrays import Floats, Ints
 from riata.solver.factor import remove
-from riata.solver.homotopy import follow, outside_breaches
+from riata.solver.homotopy import entry_delays, follow, outside_breaches
 from riata.solver.optimality import LASSO, measure
 from riata.solver.problem import Penalty, Scaling, Steps
 from riata.solver.view import Source, View
 
 MAX_ACTIVE = 10_000  # columns: the factor and the coefficients then take about 2 GB
 
-_BATCH = 48  # knots to a check
-_SPARE = 192  # idle columns in the working set, at first
+_FEW_COLUMNS = 300  # so few are all worked on
+_LEAST_BATCH, _MOST_BATCH = 8, 64  # knots to a check
+_SPARE = 96  # idle columns in the working set, besides two for each of those knots
 _WHOLE_BATCH = 256  # when the working set is everything, and a check cannot fail
 _BREACH = 1e-10
 _ILL_CONDITIONED = 1e8
@@ -42,7 +43,7 @@ class LarsProblem:
 
 @dataclass(frozen=True)
 class Trace:
-    """The naive solution at each knot, in the user's units, on the columns that any of them uses."""
+    """The naive solution at each knot, in the user's units, on the columns that any uses."""
 
     scaling: Scaling
     eligible: Ints  # the columns that vary and passed the screen
@@ -63,6 +64,10 @@ class Trace:
         share = (positions - before).reshape(-1, *[1] * (values.ndim - 1))
         after = values.take(before + 1, axis=0, mode="clip")
         return (1 - share) * values[before] + share * after  # type: ignore[no-any-return]
+
+    def at_norms(self, norms: Any) -> Floats:
+        """The positions with these L1 norms; past the end, the end."""
+        return np.atleast_1d(np.interp(norms, self.norms, np.arange(len(self.l1))))
 
     def intercepts(self, coefs: Floats) -> Floats:
         """Those that go with `coefs`, whatever they were multiplied by."""
@@ -96,8 +101,8 @@ class _Tracer:
         if problem.screen is not None and problem.screen < len(self.eligible):
             self._screen(problem.screen)
         self.rank = min(len(self.eligible), n_rows - view.centred if self.l2 == 0 else view.p)
-        self.spare = _SPARE
-        self.whole = not view.screens or len(self.eligible) <= 2 * _SPARE
+        self.size, self.stalled = _LEAST_BATCH, False
+        self.whole = not view.screens or len(self.eligible) <= _FEW_COLUMNS
         self.R, self.active, self.k = np.empty((0, 0)), np.empty(0, np.int64), 0
         self.working, self.coef = self.eligible[:0], np.empty(0)
         self.root: tuple[Floats, Floats] | None = None
@@ -113,7 +118,9 @@ class _Tracer:
         going = self.l1 > floor
         while going and left and not self.source.workers.failed:
             _refuse_beyond_limit(self.k)
-            size = min(_WHOLE_BATCH, 2 * self.rank + 2) if self.whole else _BATCH
+            if not self.whole:
+                self._choose()
+            size = min(_WHOLE_BATCH, 2 * self.rank + 2) if self.whole else self.size
             columns, (coefs, l1s, kkt) = self.working, self._batch(min(size, left), floor)
             count = len(l1s)
             if problem.max_features is not None:
@@ -152,11 +159,12 @@ class _Tracer:
             return
         if self.whole:
             self._work_on(self.eligible)
-            self.scores = self._now(self.view.evaluate(self.coef[None])).scores[0]
+            scores = self.scores = self._now(self.view.evaluate(self.coef[None])).scores[0]
         else:
-            self._choose(self._null_products(), np.ones(1), self.working)
-        pulls = self.scores if self.positive else np.abs(self.scores)
-        self.l1 = float((pulls / self.units[self.working]).max()) if pulls.max() > 1e-12 else 0.0
+            self.products, self.trend = self._null_products()[0], np.zeros(self.view.p)
+            scores = (self.products[:-1] * self.inverse_scales)[self.eligible]
+        pulls = scores if self.positive else np.abs(scores)
+        self.l1 = float((pulls / self.units[self.eligible]).max()) if pulls.max() > 1e-12 else 0.0
 
     def _batch(self, size: int, floor: float) -> tuple[Floats, Floats, Floats]:
         """Up to `size` more knots that hold on all columns: coefficients, `l1` and `kkt`."""
@@ -183,53 +191,57 @@ class _Tracer:
         if count:
             self.coef, self.scores = coefs[count - 1], evaluation.scores[count - 1]
             self.l1 = float(l1s[count - 1])
-        if not self.whole and self.l1 > floor:
-            self.spare = int(self.spare * (1.5 if count < len(l1s) else 0.95)) + 4
-            # The gradients at the discarded knots foretell which columns are about to enter.
-            ahead = sorted({min(count, len(l1s) - 1), len(l1s) - 1})
-            kept = self.working[self.coef != 0] if count else self.working
-            self._choose(products[ahead], l1s[ahead], kept)
+        if not self.whole:
+            # The segment that failed, or else the last few, foretell which columns enter next.
+            other = count if count < len(l1s) else max(count - 4, 0)
+            before, other_l1 = products[other], float(l1s[other])
+            if count:
+                self.products = products[count - 1]
+            self.trend = (before - self.products) / (other_l1 - self.l1 or np.inf)
+            self.stalled = count == 0
+            self.size = min(max(2 * count, (self.size + count) // 2, _LEAST_BATCH), _MOST_BATCH)
         return coefs[:count], l1s[:count], kkt[:count]
 
     def _products(self, residuals: Floats) -> Floats:
-        """The residuals times every unscaled column, in double precision."""
-        return self._now(self.view.all_scores(residuals, 0.0))[0][:, 0]  # type: ignore[no-any-return]
+        """The residuals times every unscaled column."""
+        return self._now(self.view.all_scores(residuals))[:, 0]  # type: ignore[no-any-return]
 
-    def _choose(self, products: Floats, l1s: Floats, kept: Ints) -> None:
-        """Work on `kept`, and on the columns whose gradients came nearest to their bounds."""
-        pulls = products[:, :-1] if self.positive else np.abs(products[:, :-1])
-        nearness = (pulls * (self.inverse_scales / self.units) - l1s[:, None]).max(axis=0)
-        nearness[kept] = np.inf
-        size = len(kept) + self.spare
-        if size >= len(self.eligible):
-            self.whole, chosen = True, self.eligible
-        else:
-            chosen = self.eligible[np.sort(nearness[self.eligible].argpartition(-size)[-size:])]
+    def _choose(self) -> None:
+        """Work on the active columns and those likely to enter soon; after a stall, on more."""
+        delays = entry_delays(
+            self.products, self.trend, self.l1, self.inverse_scales, self.units, self.positive
+        )
+        kept = self.working if self.stalled else self.working[self.coef != 0]
+        delays[kept] = -np.inf
+        size = len(kept) + _SPARE + max(2 * self.size, len(kept) // 2 if self.stalled else 0)
+        size = min(max(size, len(self.working)), len(self.eligible))
+        self.whole = size == len(self.eligible)
+        wanted = np.zeros(len(delays), bool)
+        wanted[delays.argpartition(size - 1)[:size]] = True
+        # Columns that stay keep their places, in the Gram matrix and in the factor's list.
+        vacant, chosen = np.ones(size, bool), np.empty(size, np.int64)
+        vacant[: len(self.working)], chosen[: len(self.working)] = (
+            ~wanted[self.working],
+            self.working,
+        )
+        wanted[self.working] = False
+        chosen[vacant] = wanted.nonzero()[0]
         self._work_on(chosen)
-        self.scores = self._now(self.view.evaluate(self.coef[None])).scores[0]
+        self.scores = self.products[chosen] * self.inverse_scales[chosen]
 
     def _work_on(self, columns: Ints) -> None:
-        coef, used = np.zeros(len(columns)), self.coef.nonzero()[0]
-        if len(self.working):
-            self._drop_zeros()
-            self.active[: self.k] = columns.searchsorted(self.working[self.active[: self.k]])
-            coef[columns.searchsorted(self.working[used])] = self.coef[used]
-        self.working, self.coef, self.root = columns, coef, None
+        self.coef = np.concatenate([self.coef, np.zeros(len(columns) - len(self.coef))])
+        self.working, self.root = columns, None
         self.view.restrict(columns)
-        self.gram = self._now(self.view.hessian(coef, None))
+        self.gram = self._now(self.view.hessian(self.coef, None))
         self.terms = self.penalty.terms(columns, self.view.scaling)
-
-    def _drop_zeros(self) -> None:
-        leaving = self.coef[self.active[: self.k]] == 0
-        if leaving.any():
-            staying = self.active[: self.k][~leaving]
-            self.k = remove(self.R, self.k, leaving)
-            self.active[: self.k] = staying
 
     def _prepare_factor(self) -> None:
         """Leave only nonzero columns in the factor, and room for all of the working set."""
-        if self.k:
-            self._drop_zeros()
+        if self.k and (leaving := self.coef[self.active[: self.k]] == 0).any():
+            staying = self.active[: self.k][~leaving]
+            self.k = remove(self.R, self.k, leaving)
+            self.active[: self.k] = staying
         k, needed = self.k, min(self.rank, len(self.working)) + 1
         if needed > len(self.R):
             room = (
