@@ -94,8 +94,9 @@ class Problem:
         self.factors = np.r_[0, np.where(used, factors, 0)]
         self.unit = np.r_[1, np.ones(p) if standardize else 1 / self.scales]  # penalised / theta
         reach = np.inf if fit_intercept else 0
-        self.lower = np.r_[-reach, np.where(used, lower * self.scales, 0)]
-        self.upper = np.r_[reach, np.where(used, upper * self.scales, 0)]
+        idle = np.clip(0, lower, upper)
+        self.lower = np.r_[-reach, np.where(used, lower, idle) * self.scales]
+        self.upper = np.r_[reach, np.where(used, upper, idle) * self.scales]
 
     def _centre(self, columns):
         """Weighted means, deviations and spreads; in two steps, so large means lose no digits."""
@@ -204,7 +205,9 @@ class Problem:
         """Newton's method, halving steps that raise the objective."""
         for _ in range(100):
             target, before = target_of(theta), self._objective(theta, l1, l2)
-            while self._objective(target, l1, l2) > before * (1 + 1e-11) + 1e-14:
+            for _halving in range(60):
+                if self._objective(target, l1, l2) <= before * (1 + 1e-11) + 1e-14:
+                    break
                 target = (theta + target) / 2
             moved, theta = abs(target - theta).max(), target
             if moved <= 1e-10 * abs(theta).max() + 1e-15:

@@ -32,11 +32,13 @@ def imports(file):
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "riata":
+            yield f"riata.{node.attr}"
 
 
 def part_of(name):
-    """The part of riata that holds a name; the bare package reaches up to `selection`."""
-    first = name.split(".")[1] if "." in name else "selection"
+    """The part of riata that holds a name."""
+    first = name.split(".")[1]
     return first if first in DEPTH else riata._HOMES.get(first, first).split(".")[0]
 
 
@@ -56,7 +58,7 @@ def inner_edges(edges):
     return [
         (file, part, part_of(name))
         for file, part, name in edges
-        if name.split(".")[0] == "riata" and name != "riata.__version__"
+        if name.startswith("riata.") and not name.endswith(("__version__", "__file__"))
     ]
 
 

@@ -62,6 +62,7 @@ def test_the_grid_counts_only_rows_of_positive_weight():
 )
 def test_the_grid_starts_where_the_last_penalised_coefficient_vanishes(family, shape, options):
     X, y = make(shape, family)
+    X[:, ::2] *= -1  # so that a bound at 0 holds only some columns back
     options = options | {"family": family}
     options["penalty_factor"] = np.r_[np.linspace(0.5, 2, shape[1] - 1), 0]
     path = riata.fit_path(X, y, n_lambdas=1, **options)

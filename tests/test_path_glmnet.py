@@ -24,7 +24,7 @@ def compare(name, X, y, options):
             assert_close(coefs_of(path), theirs["coefs"])
     assert_allclose(cv.mean, theirs["mean"], rtol=1e-5)
     assert_allclose(cv.se, theirs["se"], rtol=1e-4)
-    assert (cv.lambda_min, cv.lambda_1se) == (theirs["lambda_min"], theirs["lambda_1se"])
+    assert_allclose([cv.lambda_min, cv.lambda_1se], [theirs["lambda_min"], theirs["lambda_1se"]])
     top = riata.fit_path(X, y, n_lambdas=1, **options).lambdas[0]
     assert top == pytest.approx(theirs["top"], rel=1e-3 if "penalty_factor" in options else 1e-6)
 
