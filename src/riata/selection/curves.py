@@ -1,5 +1,6 @@
 """The results of cross-validating paths, and the rules that choose a model from them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,16 @@ class Curve:
     fold_scores: Floats  # (folds, k)
     fold_weights: Floats
     fold_fits: tuple[Fits, ...] = ()  # as scored
+    left_out: Floats | None = None  # without folds: each row's linear predictors, (k, *y.shape)
+
+    @property
+    def label(self) -> dict[str, float]:
+        """What sets this curve apart from the others."""
+        return self.path.options.mixture
+
+    @property
+    def least_loss(self) -> float:
+        return float(self.losses[self.index_min])
 
     @cached_property
     def _summary(self) -> tuple[Floats, Floats, int, int]:
@@ -59,6 +70,14 @@ class Curve:
         return self.index_min if rule == "min" else self.index_1se
 
 
+def most_lasso_like(curves: Sequence[Curve]) -> Curve:
+    """Of the curves whose best is within one standard error of the best of all."""
+    best = min(curves, key=lambda curve: curve.least_loss)
+    limit = best.least_loss + best.se[best.index_min]
+    close = [curve for curve in curves if curve is best or curve.least_loss <= limit]
+    return min(close, key=lambda c: (c.path.options.lambda2 or 0, -(c.path.options.l1_ratio or 0)))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
     """A curve for each mixture, in the order given. `path`, `mean` and the rest are the winner's."""
@@ -70,12 +89,11 @@ class CrossValidation:
     @cached_property
     def winner(self) -> Curve:
         """The most lasso-like mixture whose best is within one standard error of the best of all."""
-        best = min(self.curves, key=lambda curve: curve.losses[curve.index_min])
-        limit = best.losses[best.index_min] + best.se[best.index_min]
-        close = [c for c in self.curves if c is best or c.losses[c.index_min] <= limit]
-        return min(
-            close, key=lambda c: (c.path.options.lambda2 or 0, -(c.path.options.l1_ratio or 0))
-        )
+        return most_lasso_like(self.curves)
+
+    def choice(self, rule: str) -> tuple[Curve, int]:
+        """The curve and the point on it that a rule picks."""
+        return self.winner, self.winner.index(rule)
 
     @property
     def path(self) -> Path:
@@ -100,7 +118,8 @@ class CrossValidation:
     @property
     def lambda_1se(self) -> float:
         """The largest lambda whose score is within one standard error of the best."""
-        return float(self.path.lambdas[self.winner.index_1se])
+        curve, index = self.choice("1se")
+        return float(curve.path.lambdas[index])
 
     @property
     def null_is_plausible(self) -> bool:
@@ -111,9 +130,9 @@ class CrossValidation:
 
     def best(self, rule: str = "min") -> Model:
         """The model with the best score, or with `rule="1se"` the simplest within one se of it."""
-        index = self.winner.index(rule)
-        model = self.path.model(index)
-        scores = {"cv_error": float(self.mean[index]), "cv_se": float(self.se[index])}
+        curve, index = self.choice(rule)
+        model = curve.path.model(index)
+        scores = {"cv_error": float(curve.mean[index]), "cv_se": float(curve.se[index])}
         scores["null_cv_error"] = self.null_error
         return replace(
             model,
@@ -126,46 +145,36 @@ class CrossValidation:
 
         A row that no split holds out gets NaN, and one that several do gets their mean.
         """
-        data, index = self.path.data, self.winner.index(rule)
+        data, (curve, index) = self.path.data, self.choice(rule)
+        if curve.left_out is not None:
+            return curve.left_out[index].copy()  # type: ignore[no-any-return]
         if self.folds is None:
             raise ValueError("out-of-fold predictions need folds of rows that are in memory")
         totals, counts = np.zeros(data.y.shape), np.zeros(data.y.shape)
         chunk = Chunk(data.X, data.y, offset=data.offset)
-        for fits, (_, rows) in zip(self.winner.fold_fits, self.folds.splits(), strict=True):
-            totals[rows] += held_out_predictors(fits[index : index + 1].unadjusted(), chunk, rows)[
-                0
-            ]
+        for fits, (_, rows) in zip(curve.fold_fits, self.folds.splits(), strict=True):
+            totals[rows] += held_out_predictors(fits[[index]].unadjusted(), chunk, rows)[0]
             counts[rows] += 1
         return np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
 
     def table(self) -> Table:
         """A row for each lambda of each mixture."""
-        (name,) = self.path.options.mixture
-        parts = [
-            (
-                np.full(len(c.path), c.path.options.mixture[name]),
-                c.path.lambdas,
-                c.path.sizes,
-                c.mean,
-                c.se,
-            )
-            for c in self.curves
-        ]
-        columns = map(np.concatenate, zip(*parts, strict=True))
-        return Table(dict(zip((name, "lambda", "size", "mean", "se"), columns, strict=True)))
+        return Table(self._columns(lambda curve: slice(None)))
 
     def mixtures(self) -> Table:
         """A row for each mixture, at its best lambda."""
-        (name,) = self.path.options.mixture
-        starts = np.cumsum([0] + [len(curve.path) for curve in self.curves])[:-1]
-        rows = starts + [curve.index_min for curve in self.curves]
-        table = self.table()
-        columns = {
-            key: np.asarray(table[key])[rows] for key in (name, "lambda", "size", "mean", "se")
-        }
-        return Table(
-            columns | {"chosen": np.array([curve is self.winner for curve in self.curves])}
-        )
+        chosen = np.array([curve is self.winner for curve in self.curves])
+        return Table(self._columns(lambda curve: [curve.index_min]) | {"chosen": chosen})
+
+    def _columns(self, points_of: Callable[[Curve], Any]) -> dict[str, Any]:
+        def own(curve: Curve) -> dict[str, Any]:
+            columns = {name: np.full(len(curve.path), value) for name, value in curve.label.items()}
+            columns |= {"lambda": curve.path.lambdas, "size": curve.path.sizes}
+            columns |= {"mean": curve.mean, "se": curve.se}
+            return {name: values[points_of(curve)] for name, values in columns.items()}
+
+        parts = [own(curve) for curve in self.curves]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def plot(self, ax: Any = None) -> Any:
         """The winning curve, with its standard errors and both rules."""
@@ -184,9 +193,10 @@ class CrossValidation:
         )
 
     def __repr__(self) -> str:
-        best, ((name, value),) = self.winner.index_min, self.path.options.mixture.items()
+        best = self.winner.index_min
+        label = ", ".join(f"{name} {value:g}" for name, value in self.winner.label.items())
         return (
-            f"<riata.CrossValidation: {name} {value:g}, lambda_min {self.lambda_min:.3g} "
+            f"<riata.CrossValidation: {label}, lambda_min {self.lambda_min:.3g} "
             f"({self.path.sizes[best]} columns), lambda_1se {self.lambda_1se:.3g}, "
             f"{self.metric.name} {self.mean[best]:.4g} +/- {self.se[best]:.2g}>"
         )

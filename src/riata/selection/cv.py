@@ -2,32 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from riata.arrays import Floats
-from riata.methods.data import prepare
 from riata.methods.fitter import Report, warn_of_misses
-from riata.methods.options import (
-    MOST_LAMBDAS,
-    Options,
-    checked_lambdas,
-    checked_options,
-    whole_number,
-)
+from riata.methods.options import Options
 from riata.methods.path import path_of
-from riata.runtime.progress import Progress, ProgressOption
+from riata.runtime.progress import ProgressOption
 from riata.runtime.threads import Workers
 from riata.selection.curves import CrossValidation as CrossValidation
 from riata.selection.curves import Curve
 from riata.selection.folds import DEFAULT_SEED
-from riata.selection.metrics import get_metric, summarise
+from riata.selection.metrics import summarise
+from riata.selection.request import Request
 from riata.selection.validation import Validator
 from riata.solver.problem import Fits, Problem
-
-_DEEPEST = 1e-10  # of the largest lambda: no automatic grid is extended further
-_WORTHWHILE_FALL = 0.01  # in the error, over the grid's last decade
 
 
 def cv_path(
@@ -66,52 +58,30 @@ def cv_path(
     metric: "deviance" (the default), "mse", "mae", "misclassification" or "auc".
     seed: decides which rows go to which fold.
     """
-    given = {"family": family, "sample_weight": sample_weight, "offset": offset}
-    data = prepare(X, y, check_finite=False, chunked=True, **given)  # type: ignore[arg-type]
-    mixtures = [
-        checked_options(
-            data.family,
-            ratio,
-            fixed,
-            corrected=corrected,
-            standardize=standardize,
-            fit_intercept=fit_intercept,
-            max_features=max_features,
-            tol=tol,
-            n_jobs=n_jobs,
-        )
-        for ratio in _listed(l1_ratio, "l1_ratio")
-        for fixed in _listed(lambda2, "lambda2")
-    ]
-    grids = None if lambdas is None else _grids(lambdas, len(mixtures))
-    count = len(grids[0]) if grids else whole_number(n_lambdas, "n_lambdas", 1, MOST_LAMBDAS)
-    scoring = get_metric(metric, data.family)
+    request = Request.checked(locals())
+    if request.approximate:
+        from riata.selection.alo import leave_one_out
+
+        return leave_one_out(request)
     with Workers(n_jobs) as workers:
-        validator = Validator(
-            data, cv, groups, seed, scoring, fit_intercept, workers, count * len(mixtures)
-        )
-        penalty = mixtures[0].with_columns(data, penalty_factor, lower, upper).penalty
-        mixtures = [replace(options, penalty=penalty) for options in mixtures]
-        return cross_validate(validator, mixtures, grids, count, progress)
+        validator = request.validator(workers)
+        with request.meter(validator.count + 1) as meter:
+            return cross_validate(validator, request, meter.advance)
 
 
-def _listed(values: Any, name: str) -> list[Any]:
-    listed = list(values) if np.ndim(values) else [values]
-    if not listed:
-        raise ValueError(f"{name} is an empty list")
-    return listed
-
-
-def _grids(lambdas: Any, mixtures: int) -> list[Floats]:
-    if (
-        not isinstance(lambdas, list | tuple | np.ndarray)
-        or not len(lambdas)
-        or not np.ndim(lambdas[0])
-    ):
-        return [checked_lambdas(lambdas)] * mixtures
-    if len(lambdas) != mixtures:
-        raise ValueError(f"lambdas holds {len(lambdas)} grids, but there are {mixtures} mixtures")
-    return [checked_lambdas(grid) for grid in lambdas]
+def request_for(method: str, X: Any, y: Any, options: dict[str, Any]) -> Request:
+    """The checked arguments of a `method` that takes `cv_path`'s options and builds on its folds."""
+    try:
+        arguments = signature(cv_path).bind(X, y, **options)
+    except TypeError as error:
+        raise TypeError(f"{method}() {error}") from None
+    arguments.apply_defaults()
+    request = Request.checked(arguments.arguments, chunked=False)
+    if request.approximate:
+        raise ValueError(f"cv='alo' is only for cv_path; {method} needs folds")
+    if request.mixtures[0].corrected:
+        raise ValueError(f"corrected=True is not for {method}, which undoes shrinkage its own way")
+    return request
 
 
 @dataclass
@@ -127,30 +97,22 @@ class _Search:
 
 def cross_validate(
     validator: Validator,
-    mixtures: list[Options],
-    grids: list[Floats] | None,
-    count: int,
-    progress: ProgressOption = None,
+    request: Request,
+    report: Report,
+    plans: list[tuple[Options, Floats]] | None = None,
     in_folds: Callable[[Problem], list[Problem]] | None = None,
 ) -> CrossValidation:
-    """Score each mixture on its grid, or on an automatic one of `count` points.
+    """Score each mixture's options from its first lambdas on; `plans` stand in for the request's.
 
     `in_folds` turns the problem on all the rows into that of each fold.
     """
-    fitter, none = validator.fitter, np.empty((validator.count, 0))
-    chosen = grids or [fitter.grid(options, count) for options in mixtures]
-    searches = [
-        _Search(o, grid[:0], grid, [], none) for o, grid in zip(mixtures, chosen, strict=True)
-    ]
-    total = sum(map(len, chosen)) * (validator.count + 1)
-    with Progress(progress, "cross-validating", total) as meter:
-        while going := [search for search in searches if len(search.ahead)]:
-            _advance(validator, going, in_folds or validator.in_folds, meter.advance)
-            for search in going:
-                finished = grids is not None or len(search.lambdas) < count or not len(search.ahead)
-                search.ahead = (
-                    search.ahead[:0] if finished else _next_decade(_curve(validator, search))
-                )
+    none, plans = np.empty((validator.count, 0)), plans or request.plans(validator.fitter)
+    searches = [_Search(options, grid[:0], grid, [], none) for options, grid in plans]
+    while going := [search for search in searches if len(search.ahead)]:
+        _advance(validator, going, in_folds or validator.in_folds, report)
+        for search in going:
+            if len(search.ahead):  # else max_features has ended it
+                search.ahead = request.further(_curve(validator, search))
     for search in searches:
         whole, *folds = search.fits
         warn_of_misses(whole.missed, whole.kkt, search.lambdas)
@@ -212,16 +174,3 @@ def _curve(validator: Validator, search: _Search) -> Curve:
     path = path_of(validator.fitter, search.options, search.lambdas, search.fits[0])
     folds = _as_scored(search.options, [fits[1:] for fits in search.fits[1:]])
     return Curve(path, validator.metric, search.scores[:, 1:], validator.weights, tuple(folds))
-
-
-def _next_decade(curve: Curve) -> Floats:
-    """More lambdas at the same spacing, if the best is the last and the error is still falling."""
-    lambdas, losses = curve.path.lambdas, curve.losses
-    if len(lambdas) < 2 or curve.index_min < len(lambdas) - 1:
-        return lambdas[:0]
-    ratio = lambdas[1] / lambdas[0]
-    steps = max(round(-1 / np.log10(ratio)), 1)
-    if not losses[-1] < (1 - _WORTHWHILE_FALL) * losses[-1 - min(steps, len(lambdas) - 1)]:
-        return lambdas[:0]
-    more: Floats = lambdas[-1] * ratio ** np.arange(1, steps + 1)
-    return more[more >= lambdas[0] * _DEEPEST * (1 - 1e-9)]

@@ -15,7 +15,7 @@ from riata.methods.fitter import Fitter, Report
 from riata.runtime.threads import Workers
 from riata.selection.folds import Folds, folds_for
 from riata.selection.metrics import Metric
-from riata.solver.problem import Fits, Problem
+from riata.solver.problem import ALL_ROWS, Fits, Problem
 from riata.solver.summaries import SummarySource
 
 _BLOCK_CELLS = 1 << 19
@@ -66,16 +66,22 @@ class Validator:
             if self.folds is None or self.folds.labels is not None:
                 solved = self.fitter.solve(ordered, report)
             else:
-                solved = self.fitter.solve_apart(ordered, self._training_weights, report)
+                solved = self.fitter.solve_apart(ordered, self.training_weights, report)
         except SeparationError as error:
             raise SeparationError(f"in the training rows of some fold, {error}") from None
         return [
             fits for _, fits in sorted(zip(order, solved, strict=True), key=lambda pair: pair[0])
         ]
 
-    def _training_weights(self, split: int) -> Floats:
+    def training_weights(self, split: int) -> Floats:
+        """The weight of each row in the fit that leaves out this split."""
         assert self.folds is not None
-        counts = np.bincount(self.folds.pairs[split][0], minlength=len(self.data.y))
+        if split == ALL_ROWS:
+            counts = np.ones(len(self.data.y))
+        elif self.folds.labels is not None:
+            counts = self.folds.labels != split
+        else:
+            counts = np.bincount(self.folds.pairs[split][0], minlength=len(self.data.y))
         return counts * (1.0 if self.data.weights is None else self.data.weights)
 
     def score(self, by_fold: Sequence[Fits]) -> Floats:

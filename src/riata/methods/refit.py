@@ -1,0 +1,141 @@
+"""Refits solutions without the penalty, each on the variables that it keeps."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from riata.arrays import Bools, Floats, Ints
+from riata.design.chunks import Chunk
+from riata.errors import SeparationError
+from riata.families import FAMILIES
+from riata.methods.fitter import Fitter
+from riata.methods.options import Options
+from riata.solver.basis import Basis
+from riata.solver.engine import GramEngine, Points
+from riata.solver.newton import minimise
+from riata.solver.optimality import LOWER, UPPER, measure
+from riata.solver.problem import ALL_ROWS, Fits, Scaling, Steps, to_solver_units, to_user_units
+from riata.solver.rows import RowSource, RowView
+from riata.solver.view import View
+from riata.tables.inputs import canonical_csc
+
+Result = TypeVar("Result")
+
+# The bound is tight enough to tell a minimum from a slope that only flattens out.
+_NO_PENALTY = Points(np.zeros(1), np.zeros(1), np.full(1, 1e-11))
+
+
+def row_view(fitter: Fitter, scaling: Scaling, weights: Floats | None) -> RowView:
+    """The rows under these weights, standardised as a fit to them was."""
+    data, X = fitter.data, fitter.data.X
+    if (T := scaling.adjustment) is not None:
+        X = X @ T if isinstance(X, np.ndarray) else canonical_csc(X @ T)
+    rows = Chunk(X, data.y, weights, data.offset)
+    source = RowSource(rows, FAMILIES[data.family], fitter.fit_intercept, fitter.workers)
+    return RowView(source, scaling, source.weights(ALL_ROWS))
+
+
+def refit(view: View, options: Options, fits: Fits, n_rows: int) -> Fits:
+    """The refits of `fits`, ending before the first that has no finite optimum or too few rows.
+
+    The view must need no passes over the data. Bounds still hold. Dependent columns share their
+    effect in the way that makes the standardised coefficients shortest.
+    """
+    kept = fits.coefs != 0
+    count = int(np.append(kept.sum(axis=2).max(axis=1) >= n_rows, True).argmax())
+    changed = np.append(True, (kept[1:] != kept[:-1]).any(axis=(1, 2)))[:count]
+    intercepts = np.arange(view.intercepts) * (view.p + 1) + view.p
+    starts = [
+        to_solver_units(fits[[k]], view.scaling, view.intercepts) for k in changed.nonzero()[0]
+    ]
+    supports = [np.union1d(variables, intercepts) for variables, _ in starts]
+    refitter, pieces, kkt = _Refitter(view, options), [], []
+    if view.quadratic and supports:  # one Gram matrix and its factor serve every support
+        refitter.restrict(np.unique(np.concatenate(supports)))
+    for support, start in zip(supports, starts, strict=True):
+        if not view.quadratic:
+            refitter.restrict(support)
+        solved = refitter.solve(support, pieces[-1] if pieces else None, start)
+        if solved is None:
+            break
+        pieces.append((view.variables, solved[0]))
+        kkt.append(solved[1])
+    which = np.cumsum(changed) - 1
+    which = which[which < len(pieces)]
+    columns, coefs, levels = to_user_units(pieces, view.outputs, view.scaling, options.penalty)
+    own = fits[: len(which)]
+    found = {"coefs": coefs[which], "intercepts": levels[which], "kkt": np.array(kkt)[which]}
+    return replace(own, columns=columns, **found)
+
+
+class _Refitter:
+    def __init__(self, view: View, options: Options) -> None:
+        self.view, self.options, self.engine = view, options, GramEngine(view)
+        self.basis: Basis | None = None
+
+    def restrict(self, variables: Ints) -> None:
+        self.view.restrict(variables)
+        self.terms, self.basis = self.options.penalty.terms(variables, self.view.scaling), None
+
+    def _placed(self, variables: Ints, values: Floats) -> Floats:
+        b = np.zeros(len(self.view.variables))
+        known = np.isin(variables, self.view.variables, assume_unique=True)
+        b[self.view.variables.searchsorted(variables[known])] = values[known]
+        return b
+
+    def solve(
+        self, support: Ints, last: tuple[Ints, Floats] | None, penalised: tuple[Ints, Floats]
+    ) -> tuple[Floats, float] | None:
+        """The minimiser and its violation, starting from the `last` refit."""
+        view, engine = self.view, self.engine
+        wanted: Bools = np.zeros(len(view.variables), bool)
+        wanted[view.variables.searchsorted(support)] = True
+        terms = self.terms.copy()
+        terms[LOWER:, ~wanted] = 0.0
+        if not len(support):
+            return np.zeros((1, len(wanted))), 0.0
+        if last is None:
+            b = self._placed(*penalised)
+        else:
+            b = last[1][0] if view.quadratic else self._placed(last[0], last[1][0])
+        B = np.clip(b, terms[LOWER], terms[UPPER])[None]
+        if not view.quadratic:  # without a variable that has left, the last refit may be far off
+            B = np.concatenate([B, self._placed(*penalised)[None].clip(*terms[LOWER:])])
+            B = B[[_finish(view.evaluate(B)).loss.argmin()]]
+        engine.use(terms)
+        _finish(engine.refresh(B[0], None))
+        assert engine.G is not None
+        self.basis = basis = self.basis or Basis(engine.G[: len(wanted), : len(wanted)])
+        basis.keep(wanted)
+        dependent = basis.extend(wanted)
+        if len(dependent):
+            pinned = terms.copy()
+            pinned[LOWER:, dependent] = B[0, dependent]
+            engine.use(pinned)
+        try:
+            solved = _finish(minimise(engine, B, _NO_PENALTY, guessed=False))
+        except SeparationError:
+            return None
+        B, kkt = solved.B, solved.kkt[0]
+        if len(dependent):
+            B = _shortest(basis, dependent, B[0]).clip(terms[LOWER], terms[UPPER])[None]
+            scores = _finish(view.evaluate(B)).scores
+            kkt = measure(terms, B, scores, _NO_PENALTY.l1, _NO_PENALTY.l2)[0, 0]
+        return None if solved.missed[0] or not kkt <= self.options.tol else (B, float(kkt))
+
+
+def _shortest(basis: Basis, dependent: Ints, b: Floats) -> Floats:
+    """b less its part in the directions that leave the fitted values as they are."""
+    idle = np.zeros((len(b), len(dependent)))
+    idle[basis.members] = -basis.solve(basis.H[np.ix_(basis.members, dependent)])
+    idle[dependent, np.arange(len(dependent))] = 1.0
+    return b - idle @ np.linalg.solve(idle.T @ idle, idle.T @ b)
+
+
+def _finish(steps: Steps[Result]) -> Result:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
