@@ -90,6 +90,13 @@ def test_special_types_mean_what_plain_ones_do():
         assert np.array_equal(data.X, plain.X)
 
 
+def test_tall_tables_of_mixed_numbers(table):
+    counts = np.arange(6000) % 97
+    columns = {"a": np.sqrt(counts), "b": counts.astype(np.int8), "c": [None, *[5] * 5999]}
+    expected = np.column_stack([np.sqrt(counts), counts, np.full(6000, 5), np.arange(6000) == 0])
+    assert np.array_equal(prepare(table(columns), counts).X, expected)
+
+
 def test_a_numeric_pandas_frame_is_not_copied():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32))
     assert np.shares_memory(prepare(frame, y).X, frame.to_numpy())
@@ -248,6 +255,14 @@ def test_a_split_is_encoded_as_by_its_training_rows_alone():
 def test_a_column_constant_in_training_stays_exactly_so():
     data = prepare(pd.DataFrame({"x": [0.1, 0.1, None, 0.1, 0.1, 7.3]}), y)
     assert data.split(np.arange(5), [5])[0].X[:, 0].tolist() == [0.1] * 5
+
+
+def test_a_column_with_no_value_in_training_drops_out():
+    frame = pd.DataFrame({"x": [None] * 4 + [2.0, 3.0], "t": [None] * 4 + ["a", "b"], "z": y})
+    data = prepare(frame, y)
+    expected = np.column_stack([np.zeros((6, 5)), y])
+    assert np.array_equal(data.split(np.arange(4), np.arange(6))[1].X, expected)
+    assert np.array_equal(data.X @ data.encoding.adjustment(data.X[:4].mean(axis=0)), expected)
 
 
 def test_many_levels_go_sparse():

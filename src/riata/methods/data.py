@@ -219,7 +219,9 @@ def prepare(
         from riata.methods.chunked import prepare_chunked
 
         given = {"family": family, "sample_weight": sample_weight, "offset": offset, **choices}
-        return prepare_chunked(X, y, several_outputs=several_outputs, two_classes=two_classes, **given)
+        return prepare_chunked(
+            X, y, several_outputs=several_outputs, two_classes=two_classes, **given
+        )
     if y is None:
         raise ValueError("y is required: the response for each row of X")
     frame, target = None, y if isinstance(y, str) else None

@@ -38,6 +38,7 @@ class Encoding:
     levels: dict[int, Levels] = field(default_factory=dict)  # by position in `columns`
     left_out: dict[str, str] = field(default_factory=dict)  # column: reason
     notices: list[str] = field(default_factory=list)
+    blank: frozenset[int] = frozenset()  # sources with no value in a fold's training rows
 
     def __repr__(self) -> str:
         return f"<riata Encoding: {len(self.columns):,} source columns as {self.n_columns:,}>"
@@ -147,6 +148,7 @@ class Encoding:
         """The encoding that some training rows alone would give, from their column means of X."""
         gapped = np.flatnonzero(self.missing)
         absent = means[self.starts[gapped] + 1]
+        blank = set(gapped[absent >= _ALL_MISSING].tolist())
         gapped, absent = gapped[absent < _ALL_MISSING], absent[absent < _ALL_MISSING]
         fill = self.fill.copy()
         fill[gapped] += (means[self.starts[gapped]] - fill[gapped]) / (1 - absent)
@@ -154,7 +156,10 @@ class Encoding:
         for source, known in self.levels.items():
             shares = means[self.span(source)]
             levels[source] = Levels(known.labels, known.counts * (shares > 0), shares)
-        return replace(self, fill=fill.clip(self.low, self.high), levels=levels)
+            if known.labels[-1] is None and not shares[:-1].any():
+                blank.add(source)
+        fill = fill.clip(self.low, self.high)
+        return replace(self, fill=fill, levels=levels, blank=frozenset(blank))
 
     def adjustment(self, means: Floats) -> Sparse | None:
         """T such that `X @ T` is X as `refilled(means)` encodes it; None where nothing changes."""
@@ -194,11 +199,13 @@ class Encoding:
             rows.append(start + np.repeat(lost, len(held)))
             columns.append(start + np.tile(held, len(lost)))
             values.append(np.tile(levels.shares[held], len(lost)))
-        if not any(map(len, values)):
+        if other.blank == self.blank and not any(map(len, values)):
             return None
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
         change = sparse.csc_array(entries, shape=(self.n_columns, self.n_columns))
-        return change + sparse.diags_array(diagonal, format="csc")
+        # A fit to those rows alone would leave out a blank column, not gain a column of ones.
+        known = sparse.diags_array(1.0 - np.isin(self.sources, list(other.blank)))
+        return canonical_csc((change + sparse.diags_array(diagonal)) @ known)
 
     def to_dict(self) -> dict[str, Any]:
         levels = {

@@ -21,6 +21,8 @@ from riata.tables.inputs import as_real, require_finite
 from riata.tables.labels import Labels, labels_of
 from riata.tables.tidy import listing
 
+_TALL = 5000  # rows, from which a step for each column costs little
+
 
 class Kind(IntEnum):
     """What a column holds. Where batches disagree, the later member wins."""
@@ -65,8 +67,20 @@ class _Library:
     def kind(self, position: int) -> Kind:
         return _kind(self.column(position))
 
+    def has_distinct_names(self) -> bool:
+        return len(set(self.names)) == len(self.names)
+
+    @cached_property
+    def distinct_types(self) -> set[Any]:
+        return set(self.types)
+
+    def types_at(self, positions: Ints | None) -> set[Any]:
+        if positions is None or len(self.distinct_types) == 1:
+            return self.distinct_types
+        return set(map(self.types.__getitem__, positions.tolist()))
+
     def kinds(self) -> Array:
-        if len(set(self.types)) == 1:
+        if len(self.distinct_types) == 1:
             return np.full(len(self.types), self.kind(0))
         examples = dict(zip(self.types, range(len(self.types)), strict=True))
         kinds = {key: self.kind(position) for key, position in examples.items()}
@@ -79,7 +93,8 @@ class _Pandas(_Library):
         self.names, self.types = table.columns.tolist(), table.dtypes.tolist()
         if table.columns.inferred_type != "string" or table.columns.hasnans:
             self.names = list(map(str, self.names))
-        if np.dtype(object) in set(self.types):  # such a column can hold anything: look inside
+        if np.dtype(object) in self.distinct_types:  # that can hold anything: look inside
+            del self.distinct_types
             infer = sys.modules["pandas"].api.types.infer_dtype
             self.types = [
                 infer(self.column(position)) if dtype == np.dtype(object) else dtype
@@ -105,9 +120,9 @@ class _Pandas(_Library):
 
     def numbers(self, positions: Ints | None) -> Array:
         table = self.table if positions is None else self.table.iloc[:, positions]
-        types = set(self.types if positions is None else table.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in types):
-            objects = np.dtype(object) in set(table.dtypes.tolist())
+        types = self.types_at(positions)
+        if not all(isinstance(dtype, np.dtype) for dtype in types):
+            objects = any(isinstance(held, str) for held in types)
             return as_real(table.to_numpy(object if objects else float, na_value=np.nan), "X")
         return np.asarray(table.to_numpy(None if len(types) == 1 else float))
 
@@ -123,17 +138,26 @@ class _Polars(_Library):
             types = {name: type(dtype) for name, dtype in others.items()}
             self.types = [types.get(name, polars.Float64) for name in self.names]
 
+    def has_distinct_names(self) -> bool:
+        return True
+
     def column(self, position: int) -> Any:
         return self.table.to_series(position)
 
     def numbers(self, positions: Ints | None) -> Array:
         polars = sys.modules["polars"]
         table = self.table if positions is None else self.table[:, positions.tolist()]
-        types = self.types if positions is None else map(self.types.__getitem__, positions.tolist())
+        types = self.types_at(positions)
         awkward = {"Boolean", "Decimal", "Null", "Int128", "UInt128", "Float16"}
-        if any(kind.__name__ in awkward for kind in set(types)):
+        held = {kind.__name__ for kind in types}
+        if held & awkward:
             table = table.cast(polars.Float64)
-        return np.asarray(table.to_numpy())
+        if len(table) < _TALL or "Float64" not in held or table.width == 1:
+            return np.asarray(table.to_numpy())
+        numbers = np.empty(table.shape, order="F")  # NumPy's huge pages fill several times faster
+        for place, column in enumerate(table.get_columns()):
+            numbers[:, place] = column.to_numpy()
+        return numbers
 
 
 class _Arrow(_Library):
@@ -151,9 +175,9 @@ class _Arrow(_Library):
     def numbers(self, positions: Ints | None) -> Array:
         arrow = sys.modules["pyarrow"]
         table = self.table if positions is None else self.table.select(positions.tolist())
-        types = self.types if positions is None else map(self.types.__getitem__, positions.tolist())
+        types = self.types_at(positions)
         direct = {arrow.type_for_alias(name).id for name in ("f8", "f4", "i8", "i4", "i2", "i1")}
-        if not set(types) <= direct:
+        if not types <= direct:
             floats = arrow.schema([(name, arrow.float64()) for name in table.schema.names])
             table = table.cast(floats, safe=False)
         parts = [
@@ -221,7 +245,7 @@ class Frame:
         return np.array([known[name] for name in wanted], dtype=np.int64)
 
     def require_distinct(self, among: set[str] | None = None) -> None:
-        if len(set(self.names)) < len(self.names):
+        if not self._library.has_distinct_names():
             counts = Counter(name for name in self.names if among is None or name in among)
             if repeated := [name for name, count in counts.items() if count > 1]:
                 raise ValueError(f"X has more than one column named {listing(repeated)}")
