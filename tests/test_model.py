@@ -199,6 +199,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "file").write_bytes(b"old")
     with pytest.raises(KeyboardInterrupt):
         interrupted()
+    with pytest.raises(ValueError, match="coef"):
+        Model(0, COEF * np.nan).save(tmp_path / "file")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
     with pytest.raises(FileNotFoundError, match=r"model\.json"):
         Model(0, COEF).save(tmp_path / "absent" / "model.json")

@@ -90,6 +90,12 @@ def test_special_types_mean_what_plain_ones_do():
         assert np.array_equal(data.X, plain.X)
 
 
+def test_names_are_not_patterns_and_lists_are_left_out(table):
+    with pytest.warns(DataWarning, match="neither numbers nor text: 'lists'"):
+        data = prepare(table({"*": y, "^a.*$": list("ababab"), "lists": [[1, 2]] * 6}), y)
+    assert data.names == ["*", "^a.*$=a", "^a.*$=b"]
+
+
 def test_tall_tables_of_mixed_numbers(table):
     counts = np.arange(6000) % 97
     columns = {"a": np.sqrt(counts), "b": counts.astype(np.int8), "c": [None, *[5] * 5999]}

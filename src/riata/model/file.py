@@ -26,10 +26,14 @@ _PLAIN_FIELDS: dict[str, Any] = {
     "settings": dict,
     "statistics": dict,
 }
+_NUMERIC_FIELDS = ("intercept", "coef", "means", "scales")
 _NOT_FINITE = "$float"  # JSON has no NaN or infinity: they are written {"$float": "inf"}
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
+    for name in _NUMERIC_FIELDS:  # never replace a good file with one that cannot be loaded
+        if getattr(model, name) is not None:
+            finite_numbers(getattr(model, name), name)
     named = model.has_names
     document = {
         "kind": KIND,
@@ -39,7 +43,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "classes": model.classes,
         "output_names": model.output_names,
         "feature_names": model.feature_names if named else None,
-        **{name: getattr(model, name) for name in ("intercept", "coef", "means", "scales")},
+        **{name: getattr(model, name) for name in _NUMERIC_FIELDS},
         "encoding": None if model.encoding is None else model.encoding.to_dict(),
         "inference": None if model.inference is None else model.inference.to_dict(),
     }
@@ -98,7 +102,7 @@ def _model(document: dict[str, Any]) -> Model:
             isinstance(values, list) and all(isinstance(value, kind) for value in values)
         ):
             raise ValueError(f"{name} is not a list of names")
-    for name in ("intercept", "coef", "means", "scales"):
+    for name in _NUMERIC_FIELDS:
         optional = name in ("means", "scales") and document[name] is None
         fields[name] = None if optional else finite_numbers(document[name], name)
     if document["encoding"] is not None:

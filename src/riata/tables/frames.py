@@ -7,7 +7,7 @@ conversion, since a step for each of 20,000 columns would cost more than the fit
 import copy
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from difflib import get_close_matches
 from enum import IntEnum
 from functools import cached_property
@@ -46,6 +46,10 @@ def _kind(series: Any) -> Kind:
     if dtype.is_temporal():
         return Kind.DATE
     return Kind.TEXT if dtype in (nw.String, nw.Object) else Kind.OTHER
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str) or not isinstance(value, Sized)
 
 
 class _Library:
@@ -95,9 +99,8 @@ class _Pandas(_Library):
             self.names = list(map(str, self.names))
         if np.dtype(object) in self.distinct_types:  # that can hold anything: look inside
             del self.distinct_types
-            infer = sys.modules["pandas"].api.types.infer_dtype
             self.types = [
-                infer(self.column(position)) if dtype == np.dtype(object) else dtype
+                self._held(position) if dtype == np.dtype(object) else dtype
                 for position, dtype in enumerate(self.types)
             ]
 
@@ -116,7 +119,15 @@ class _Pandas(_Library):
             return Kind.NUMBER
         if held.startswith(("date", "time", "period")):
             return Kind.DATE
+        if held in ("bytes", "nested"):
+            return Kind.OTHER
         return Kind.BOOLEAN if held == "boolean" else Kind.TEXT
+
+    def _held(self, position: int) -> str:
+        column = self.column(position)
+        held: str = sys.modules["pandas"].api.types.infer_dtype(column)
+        mixed = held in ("mixed", "mixed-integer")
+        return "nested" if mixed and not all(map(_is_single, column.tolist())) else held
 
     def numbers(self, positions: Ints | None) -> Array:
         table = self.table if positions is None else self.table.iloc[:, positions]

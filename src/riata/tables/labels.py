@@ -29,7 +29,8 @@ def labels_of(series: Any) -> Labels:
             raise TypeError(f"X holds lists or the like in column {series.name!r}") from None
         values = distinct.tolist()
     else:
-        column = nw.from_native(series, series_only=True)
+        # Under its own name, a column such as '^a$' would be taken for a pattern.
+        column = nw.from_native(series, series_only=True).alias("values")
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
         values = column.drop_nulls().unique().to_list() if column.null_count() < len(column) else []
