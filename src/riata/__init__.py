@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from riata.errors import AccuracyWarning as AccuracyWarning
     from riata.errors import DataWarning as DataWarning
     from riata.errors import SeparationError as SeparationError
+    from riata.methods.data import prepare as prepare
     from riata.methods.lars import lars_en as lars_en
     from riata.methods.ols import ols as ols
     from riata.methods.path import Path as Path
@@ -36,6 +37,7 @@ _HOMES = {
     "AccuracyWarning": "errors",
     "DataWarning": "errors",
     "SeparationError": "errors",
+    "prepare": "methods.data",
     "lars_en": "methods.lars",
     "ols": "methods.ols",
     "Path": "methods.path",

@@ -11,6 +11,7 @@ from riata.arrays import Floats
 from riata.model.links import MEANS
 
 _LARGEST_EXPONENT = 300.0  # far past any fit, yet sums and squares of exp() stay finite
+_FLATTEST = 32.0  # curvature stops falling here, so that a Newton step always exists
 
 
 class Family(Protocol):
@@ -67,7 +68,7 @@ class Binomial(Family):
         return loss, odds
 
     def curvature(self, eta: Floats) -> tuple[Floats, None]:
-        odds = np.exp(-np.abs(eta))
+        odds = np.exp(-np.minimum(np.abs(eta), _FLATTEST))
         return odds / (1 + odds) ** 2, None
 
     def link(self, mean: Floats) -> Floats:
@@ -82,12 +83,12 @@ class Poisson(Family):
         return 2 * (self.evaluate(y, eta)[0] - perfect)
 
     def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        mean = self.curvature(eta)[0]
+        mean = np.minimum(eta, _LARGEST_EXPONENT)
+        np.exp(mean, out=mean)
         return mean - y * eta, y - mean
 
     def curvature(self, eta: Floats) -> tuple[Floats, None]:
-        mean = np.minimum(eta, _LARGEST_EXPONENT)
-        return np.exp(mean, out=mean), None
+        return np.exp(eta.clip(-3 * _FLATTEST, _LARGEST_EXPONENT)), None
 
     def link(self, mean: Floats) -> Floats:
         return np.log(mean)
@@ -106,7 +107,7 @@ class Multinomial(Family):
 
     def curvature(self, eta: Floats) -> tuple[Floats, Floats]:
         shares = self._softmax(eta)[1]
-        return shares, shares
+        return shares + np.exp(-_FLATTEST), shares
 
     def link(self, mean: Floats) -> Floats:
         return np.log(mean)

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
+from riata.design.products import product
 
 
 @dataclass(frozen=True)
@@ -44,28 +45,28 @@ class Columns(Protocol):
 class DenseColumns:
     columns: Ints
     Z: Floats  # a row for each column
+    room: Floats | None = None  # the array that Z is the top of
 
     @property
     def stored(self) -> int:
         return self.Z.size
 
     def times(self, B: Floats, part: slice) -> Floats:
-        return B @ self.Z[part]
+        return product(B, self.Z[part])
 
     def transposed_times(self, R: Floats, part: slice) -> Floats:
-        return R @ self.Z[part].T
+        return product(R, self.Z[part].T)
 
     def gram(self, roots: Floats, parts: list[slice]) -> Floats:
-        first = parts[0].start
-        Y = np.empty((parts[-1].stop - first, self.Z.shape[1]))
+        Y, end = np.empty((sum(part.stop - part.start for part in parts), self.Z.shape[1])), 0
         for root, part in zip(roots, parts, strict=True):
-            np.multiply(self.Z[part], root, out=Y[part.start - first : part.stop - first])
+            np.multiply(self.Z[part], root, out=Y[end : (end := end + part.stop - part.start)])
         return Y @ Y.T
 
     def gram_rows(self, weights: Floats, which: Ints) -> Floats:
         picked = self.Z[which]
         picked *= weights
-        return picked @ self.Z.T
+        return product(picked, self.Z.T) if len(which) <= 32 else picked @ self.Z.T
 
     def compressed(self) -> Compressed:
         m, n = self.Z.shape

@@ -1,18 +1,20 @@
 """An array of any real dtype and order as a design. It is read in tiles, and never copied whole."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.design.columns import DenseColumns
 from riata.design.moments import typical_row
+from riata.design.products import product
 from riata.runtime.threads import Workers
 
 _TILE_CELLS = 1 << 17  # fits a core's own cache
-_SMALL_CELLS = 1 << 20  # up to here, a single-precision copy costs less than converting each time
+_SMALL_CELLS = 1 << 20  # up to here X stays in cache, and a pass is not worth sharing or splitting
 _TAME_MEAN = 1e3  # in standard deviations; larger means are taken off before any product
-_VECTORS_WORTH_CONVERTING = 24
 
 
 class DenseDesign:
@@ -22,9 +24,7 @@ class DenseDesign:
         self.stored = n * p
         usable = np.arange(n) if weights is None else np.flatnonzero(weights)
         self.anchor = typical_row(X, usable, weights) if centred else np.zeros(p)
-        self.lengths: Floats | None = None  # of the columns less their anchors, over all rows
         self._direct = X.dtype == np.float64 and X.flags.forc and X.flags.aligned
-        self._single: Array | None = None
 
     @property
     def shares_products(self) -> bool:
@@ -38,16 +38,16 @@ class DenseDesign:
         strips = [slice(j, min(j + width, p)) for j in range(0, p, width)]
         self.workers.map(work, strips, worthwhile=threads > 1)
 
-    def _tiles(self, strip: slice, dtype: type) -> Iterator[tuple[slice, Array]]:
+    def _tiles(self, strip: slice) -> Iterator[tuple[slice, Array]]:
         """The strip's columns less their anchors, some rows at a time, in one reused buffer."""
         n, width = self.shape[0], strip.stop - strip.start
         height = min(n, max(_TILE_CELLS // width, 64))
         by_column = self.X.strides[0] < self.X.strides[1]
-        buffer: Array = np.empty((height, width), dtype, order="F" if by_column else "C")
+        buffer = np.empty((height, width), order="F" if by_column else "C")
         for start in range(0, n, height):
             rows = slice(start, min(start + height, n))
             tile = buffer[: rows.stop - start]
-            np.subtract(self.X[rows, strip], self.anchor[strip], out=tile, casting="unsafe")
+            np.subtract(self.X[rows, strip], self.anchor[strip], out=tile)
             yield rows, tile
 
     @property
@@ -60,19 +60,17 @@ class DenseDesign:
         A column that is constant (or zero, without centring) on the weighted rows has scale 0.
         """
         means = np.zeros((len(weightings), self.shape[1]))
-        squares = np.zeros((len(weightings) + 1, self.shape[1]))
-        with_ones = np.concatenate([weightings, np.ones((1, self.shape[0]))])
+        variances = np.zeros_like(means)
 
         @np.errstate(all="ignore")  # callers name the cause of sums that are not finite
         def add_up(strip: slice) -> None:
-            for rows, tile in self._tiles(strip, np.float64):
+            for rows, tile in self._tiles(strip):
                 if self.centred:
-                    means[:, strip] += weightings[:, rows] @ tile
-                squares[:, strip] += with_ones[:, rows] @ np.square(tile, out=tile)
+                    means[:, strip] += product(weightings[:, rows], tile)
+                variances[:, strip] += product(weightings[:, rows], np.square(tile, out=tile))
 
         self._each_strip(add_up, self._strip_width)
-        self.lengths, variances = np.sqrt(squares[-1]), squares[:-1]
-        if not self.centred or not np.isfinite(self.lengths.max()):
+        if not self.centred or not np.isfinite(variances.max()):
             return means, np.sqrt(variances, out=variances)
         for weights, mean, variance in zip(weightings, means, variances, strict=True):
             cancelled = np.flatnonzero(mean * mean > 0.99 * variance)
@@ -92,32 +90,20 @@ class DenseDesign:
             ).any()
         return means, np.sqrt(variances, out=variances)
 
-    def transposed_times(self, R: Floats, out: Array) -> None:
-        """Put `R @ X` in `out`, whose dtype is the precision needed.
-
-        With centring, each row of R must sum to 0.
-        """
-        if out.dtype == np.float32 and self.stored <= _SMALL_CELLS:
-            if self._single is None:
-                single = np.empty_like(self.X, np.float32, subok=False)
-                self._single = np.subtract(self.X, self.anchor, out=single, casting="unsafe")
-            np.matmul(R.astype(np.float32), self._single, out=out)
-            return
-        if self._direct and (out.dtype == np.float64 or len(R) < _VECTORS_WORTH_CONVERTING):
-            self._each_strip(lambda strip: np.copyto(out[:, strip], R @ self.X[:, strip]), 4096)
-            return
-        rounded = R.astype(out.dtype, copy=False)
+    def transposed_times(self, R: Floats, out: Array, factors: Floats | None = None) -> None:
+        """Put `R @ X`, times each column's factor, in `out`. With centring, R's rows sum to 0."""
 
         def multiply(strip: slice) -> None:
-            products = (
-                rounded[:, rows] @ tile for rows, tile in self._tiles(strip, out.dtype.type)
-            )
-            total = next(products)
-            for product in products:
-                total += product
-            out[:, strip] = total
+            if self._direct:
+                total = product(R, self.X, strip)
+            else:
+                total = reduce(
+                    iadd, (product(R[:, rows], tile) for rows, tile in self._tiles(strip))
+                )
+            np.multiply(total, 1.0 if factors is None else factors[strip], out=out[:, strip])
 
-        self._each_strip(multiply, self._strip_width)
+        width = max(_TILE_CELLS // len(R), 512) if self._direct else self._strip_width
+        self._each_strip(multiply, width)
 
     def _gather(self, columns: Ints, rows: Ints | None) -> Array:
         """`X[rows, columns]`, transposed."""
@@ -138,21 +124,23 @@ class DenseDesign:
     ) -> DenseColumns:
         """These columns, standardised, on these rows. Column p is a column of ones.
 
-        Those that `earlier` already holds are copied from there.
+        They take the place of `earlier`, and those that it holds in the same position stay.
         """
-        Z = np.empty((len(columns), self.shape[0] if rows is None else len(rows)))
-        missing = columns < self.shape[1]
-        if isinstance(earlier, DenseColumns) and len(earlier.columns):
-            places = np.full(self.shape[1] + 1, -1)
-            places[earlier.columns] = np.arange(len(earlier.columns))
-            places = places[columns]
-            earlier.Z.take(places, axis=0, out=Z, mode="clip")
-            missing &= places < 0
-        Z[columns == self.shape[1]] = 1.0
-        slots, step = np.flatnonzero(missing), max(4 * _TILE_CELLS // self.shape[0], 8)
+        m, n = len(columns), self.shape[0] if rows is None else len(rows)
+        stale, room = np.ones(m, bool), np.empty((0, n))
+        if isinstance(earlier, DenseColumns) and earlier.room is not None:
+            shared, room = min(m, len(earlier.columns)), earlier.room
+            np.not_equal(columns[:shared], earlier.columns[:shared], out=stale[:shared])
+        if m > len(room):
+            kept = room[: np.flatnonzero(~stale).max(initial=-1) + 1]
+            room = np.empty((max(m, min(2 * m, self.shape[1] + 1)), n))
+            room[: len(kept)] = kept
+        ones = columns == self.shape[1]
+        room[:m][ones] = 1.0
+        slots, step = np.flatnonzero(stale & ~ones), max(4 * _TILE_CELLS // self.shape[0], 8)
         for start in range(0, len(slots), step):
             which = columns[slots[start : start + step]]
             block = self._gather(which, rows) - centres[which, None]
             block *= 1 / scales[which, None]
-            Z[slots[start : start + step]] = block
-        return DenseColumns(columns, Z)
+            room[slots[start : start + step]] = block
+        return DenseColumns(columns, room[:m], room)

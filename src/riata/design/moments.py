@@ -141,7 +141,11 @@ def _rows_by_fold(chunk: Chunk) -> dict[int, Ints]:
 
 
 def _summarise(chunk: Chunk) -> dict[int, Moments]:
-    return {fold: Moments.of(chunk, rows) for fold, rows in _rows_by_fold(chunk).items()}
+    if isinstance(chunk.X, np.ndarray):
+        moments_of = Moments.of
+    else:
+        from riata.design.sparse_moments import moments_of
+    return {fold: moments_of(chunk, rows) for fold, rows in _rows_by_fold(chunk).items()}
 
 
 def _merge(left: dict[int, Moments], right: dict[int, Moments]) -> dict[int, Moments]:
@@ -153,7 +157,8 @@ def fold_moments(chunks: Chunks) -> dict[int, Moments]:
     """In one pass, the moments of each fold that has rows. Rows without folds are fold 0."""
     if isinstance(chunks, ArrayChunks) and chunks.whole.folds is not None:
         whole = chunks.whole
-        if whole.X.strides[0] >= whole.X.strides[1] and len(whole.y) < 1000 * chunks.n_columns:
+        by_rows = isinstance(whole.X, np.ndarray) and whole.X.strides[0] >= whole.X.strides[1]
+        if by_rows and len(whole.y) < 1000 * chunks.n_columns:
             # Few rows for their width: a thread for each fold saves merging large matrices.
             groups = _rows_by_fold(whole)
             parts = chunks.workers.map(lambda rows: Moments.of(whole, rows), list(groups.values()))

@@ -126,7 +126,7 @@ class SparseColumns:
         A, offsets = self._scipy(slice(None)), self.matrix.offsets
         picked, sums = A[:, which], weights @ A
         picked.data = picked.data * weights[picked.indices]
-        rows: Floats = (picked.T @ A).toarray()
+        rows: Floats = (picked.T @ A).toarray(order="C")
         rows -= np.multiply.outer(sums[which] - offsets[which] * weights.sum(), offsets)
         rows -= np.multiply.outer(offsets[which], sums)
         return rows
@@ -142,7 +142,6 @@ class SparseDesign:
     """The same operations as `DenseDesign`, on a canonical CSC array of float64."""
 
     shares_products = False
-    lengths = None  # products are always in double precision
 
     def __init__(self, X: Sparse, weights: Floats | None, centred: bool, workers: Workers) -> None:
         self.workers, self.centred = workers, centred
@@ -180,8 +179,10 @@ class SparseDesign:
         )
         return both[:, 0] + self.anchor, both[:, 1]
 
-    def transposed_times(self, R: Floats, out: Array) -> None:
-        _product(self.matrix, slice(0, self.shape[1]), R, out, True)
+    def transposed_times(self, R: Floats, out: Array, factors: Floats | None) -> None:
+        products = np.empty(out.shape)
+        _product(self.matrix, slice(0, self.shape[1]), R, products, True)
+        np.multiply(products, 1.0 if factors is None else factors, out=out)
 
     def columns(
         self,

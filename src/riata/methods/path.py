@@ -23,6 +23,7 @@ from riata.model.links import MEANS
 from riata.runtime.progress import Progress, ProgressOption
 from riata.runtime.threads import Workers
 from riata.solver.problem import Fits
+from riata.tables.batches import is_batched, map_batches
 from riata.tables.inputs import row_index
 from riata.tables.tidy import Table
 
@@ -120,9 +121,19 @@ class Path:
         settings = {"lambda": float(self.lambdas[index]), **options.mixture}
         settings |= {"corrected": options.corrected, "standardize": options.standardize}
         settings |= {"fit_intercept": options.fit_intercept}
+        if options.penalty.factors is not None:
+            settings["penalty_factors"] = True
+        if options.penalty.lower is not None or options.penalty.upper is not None:
+            settings["bounded"] = True
         moments = (
             {"means": scaling.centres, "scales": scaling.scales} if options.fit_intercept else {}
         )
+        if self.moments is not None and not moments:
+            p, known = self.data.n_columns, self.moments
+            moments = {
+                "means": known.mean[:p],
+                "scales": np.sqrt(known.cross.diagonal()[:p] / known.weight),
+            }
         return self.data.model(
             fits.intercepts[index, own],
             coef[own],
@@ -148,8 +159,10 @@ class Path:
         warn_of_misses(fits.missed, fits.kkt, lambdas)
         return Path(self.data, options, lambdas, fits).model(0)
 
-    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+    def decision_function(self, X: Any, offset: Any = None) -> Any:
         """The linear predictors: (n, k), or (n, k, classes) for the multinomial family."""
+        if is_batched(X):
+            return map_batches(self.decision_function, X, offset)
         matrix, fits = self.data.matrix(X), self.fits
         n, outputs = matrix.shape[0], fits.coefs.shape[1]
         zeros = np.zeros((n, outputs) if outputs > 1 else n)
@@ -170,6 +183,8 @@ class Path:
 
     def predict(self, X: Any, offset: Any = None) -> Any:
         """(n, k) predictions, a column for each lambda: labels for classes, and means otherwise."""
+        if is_batched(X):
+            return map_batches(self.predict, X, offset)
         eta, classes = self.decision_function(X, offset), self.data.classes
         if classes is None:
             return MEANS[self.data.family](eta)
@@ -178,8 +193,10 @@ class Path:
             classes, eta.argmax(axis=2) if eta.ndim == 3 else (eta > cut).astype(np.intp)
         )
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+    def predict_proba(self, X: Any, offset: Any = None) -> Any:
         """(n, k, classes) probabilities."""
+        if is_batched(X):
+            return map_batches(self.predict_proba, X, offset)
         if self.data.family not in ("binomial", "multinomial"):
             raise ValueError(
                 f"only binomial and multinomial give probabilities, not {self.data.family}"

@@ -9,14 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from riata.arrays import Array
+from riata.arrays import Array, Floats
+from riata.runtime.jit import kernel
 
 LANES = 16
+WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
@@ -25,6 +27,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(*shape, LANES)
+
+
+@kernel
+def scratch(count: int) -> Floats:
+    """Inside a kernel: flat, uninitialised room for `count` vectors, placed likewise."""
+    raw = np.empty(count * LANES + 8)
+    return raw[(8 - np.int64(raw.ctypes.data) // 8 % 8) % 8 :]
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -44,11 +53,12 @@ def _intrinsic(definition: Callable[..., Any]) -> Any:
     return intrinsic(definition)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, unit: int) -> Any:
     array, index = signature.args[:2]
     first = context.make_array(array)(context, builder, values[0]).data
-    vectors = builder.bitcast(first, context.get_value_type(Lanes(array.dtype)).as_pointer())
-    return builder.gep(vectors, [context.cast(builder, values[1], index, types.intp)])
+    place = context.cast(builder, values[1], index, types.intp)
+    start = builder.gep(first, [builder.mul(place, place.type(unit))])
+    return builder.bitcast(start, context.get_value_type(Lanes(array.dtype)).as_pointer())
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
@@ -63,23 +73,27 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
     )
 
 
-@_intrinsic
-def load(typing_context: Any, array: Any, index: Any) -> Any:
-    """Vector number `index` of a C-ordered array."""
+def _accessors(unit: int) -> tuple[Any, Any]:
+    """`load(array, index)` and `store(array, index, vector)`, counting `unit` numbers to an index."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4)
+    def load(typing_context: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature, values, unit), align=4)
 
-    return Lanes(array.dtype)(array, index), generate
+        return Lanes(array.dtype)(array, index), generate
+
+    def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            builder.store(values[2], _address(context, builder, signature, values, unit), align=4)
+            return context.get_dummy_value()
+
+        return types.void(array, index, Lanes(array.dtype)), generate
+
+    return _intrinsic(load), _intrinsic(store)
 
 
-@_intrinsic
-def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
-        return context.get_dummy_value()
-
-    return types.void(array, index, Lanes(array.dtype)), generate
+load, store = _accessors(LANES)  # by the vector's number in a C-ordered array
+load_at, store_at = _accessors(1)  # by the place of its first number
 
 
 @_intrinsic

@@ -5,7 +5,8 @@ bound. Each round frees the resting variables that are pulled, takes a Newton st
 ones, and rests those that the step carries past their limit. The objective never rises.
 
 The factor R is of `G + shift diag(ridge)` on the variables `order[:k]`. It outlives a change of
-l2 as a preconditioner, and `state` holds its size k, its shift, and the iterations so wasted.
+l2 as a preconditioner, and `state` holds its size k, its shift, the iterations so wasted,
+and its least pivot, over which a violation estimates the error in the coefficients.
 """
 
 import numpy as np
@@ -13,13 +14,14 @@ import numpy as np
 from riata.arrays import Array, Bools, Floats, Ints
 from riata.runtime.jit import kernel
 from riata.solver.factor import append, backward, forward, remove
-from riata.solver.optimality import LASSO, LOWER, RIDGE, ROUNDING, UPPER, pull
+from riata.solver.optimality import LASSO, LOWER, RIDGE, ROUNDING, UPPER, dot, largest, pull
 
-SIZE, SHIFT, WASTE = range(3)
+SIZE, SHIFT, WASTE, PIVOT = range(4)
 
 _SAFE_PIVOT = 1e-6  # columns below it are parked, then examined one at a time
 _TRUSTED_PIVOT = 1e-7  # below it the Gram matrix may have too few digits for the coefficients
 _BOLD_ROUNDS = 8  # after these, variables are freed only at a minimum, which rules out cycling
+_MOST_ITERATIONS = 30
 _OUT, _MEMBER, _PARKED, _HARMLESS = range(4)
 
 
@@ -38,22 +40,6 @@ def _move(G: Floats, scores: Floats, j: int, step: float) -> None:
     row = G[j]
     for i in range(len(scores)):
         scores[i] -= step * row[i]
-
-
-@kernel
-def _dot(x: Floats, y: Floats, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += x[i] * y[i]
-    return total
-
-
-@kernel
-def _largest(x: Floats, size: int) -> float:
-    largest = 0.0
-    for i in range(size):
-        largest = abs(x[i]) if abs(x[i]) > largest else largest
-    return largest
 
 
 @kernel
@@ -115,46 +101,44 @@ def _refit(
             role[order[size]] = _PARKED
             end -= 1
             order[size] = order[end]
+    if changed or new_shift >= 0:
+        state[PIVOT] = 1.0
+        for i in range(size):
+            state[PIVOT] = min(state[PIVOT], R[i, i] ** 2)
     state[SIZE] = size
     return changed
 
 
 @kernel
-def _newton_step(
-    R: Floats, k: int, excess: Floats, left: Floats, step: Floats, tol: float, step_tol: float
-) -> tuple[int, bool]:
+def _newton_step(R: Floats, k: int, excess: Floats, left: Floats, step: Floats, tol: float) -> int:
     """Solve `(R'R + diag(excess)) step = left` by conjugate gradients, leaving the residual there.
 
     With `z = (R'R)^-1 left` the matrix times z is `left + excess z`, so G itself is never read.
-    Returns the iterations, and whether the step reached full accuracy and not just `tol`.
+    Returns the number of iterations that it took to bring the residual within `tol`.
     """
     z, direction, image = np.empty(k), np.empty(k), np.empty(k)
     for i in range(k):
         step[i] = direction[i] = image[i] = 0.0
-    before, size = np.inf, _largest(left, k)
-    for iteration in range(1, 30):
-        if size == 0:
-            return iteration, True
+    before = np.inf
+    for iteration in range(1, _MOST_ITERATIONS):
         for i in range(k):
             z[i] = left[i]
         forward(R, k, z)
-        energy = _dot(z, z, k)
+        energy = dot(z, z, k)
         backward(R, k, z)
         for i in range(k):
             direction[i] = z[i] + energy / before * direction[i]
             image[i] = left[i] + excess[i] * z[i] + energy / before * image[i]
-        length = energy / _dot(direction, image, k)
+        length = energy / dot(direction, image, k)
         if not 0 < length < np.inf:
-            return iteration, True
+            return iteration
         for i in range(k):
             step[i] += length * direction[i]
             left[i] -= length * image[i]
-        before, previous, size = energy, size, _largest(left, k)
-        if size <= abs(tol):
-            accurate = tol > 0 and _largest(z, k) * size <= step_tol * previous
-            if accurate or tol < 0:
-                return iteration, accurate or size <= 1e-13 * previous
-    return 30, False
+        before = energy
+        if largest(left, k) <= tol:
+            return iteration
+    return _MOST_ITERATIONS
 
 
 @kernel
@@ -170,7 +154,7 @@ def _search(
     for i in range(k):
         if abs(step[i]) > abs(room[i]):
             first = min(first, room[i] / step[i])
-    gain = _dot(pulls, step, k)
+    gain = dot(pulls, step, k)
     cut, cut_variable = np.empty(k), np.empty(k, np.int64)
     share = 1.0
     while share > first:
@@ -201,7 +185,7 @@ def _free_pulled(
     for j in range(len(b)):
         force = pull(terms, j, b[j], scores[j], l1, l2)
         pulls[j] = force if (side[j] == 0) & (role[j] < _PARKED) else 0.0
-    hardest, threshold, count = _largest(pulls, len(b)), noise, 0
+    hardest, threshold, count = largest(pulls, len(b)), noise, 0
     if hardest <= noise:
         return 0
     for _ in range(12):
@@ -237,7 +221,7 @@ def _examine(
     trade = np.empty(k + 1)
     for i in range(k):
         trade[i] = -sign * R[i, k]
-    pivot = G[j, j] + l2 * ridge[j] - _dot(trade, trade, k)
+    pivot = G[j, j] + l2 * ridge[j] - dot(trade, trade, k)
     backward(R, k, trade)
     trade[k] = sign
     slope, spread, total, share, blocker, stop = 0.0, 0.0, 0.0, np.inf, j, 0.0
@@ -250,7 +234,7 @@ def _examine(
         if abs(trade[i]) > 1e-10 and (limit - b[v]) / trade[i] < share:
             share, blocker, stop = (limit - b[v]) / trade[i], v, limit
     if joined and pivot > 1e-13 * spread:
-        state[SIZE] = k + 1
+        state[SIZE], state[PIVOT] = k + 1, min(state[PIVOT], pivot)
         return True
     if slope <= noise * total or not share * max(pivot, 0.0) < slope:
         role[j] = _HARMLESS
@@ -281,6 +265,10 @@ def _minimise(
         free = terms[LOWER, j] < b[j] < terms[UPPER, j] and (b[j] != 0 or l1 * lasso[j] == 0)
         side[j], role[j] = (1.0 if b[j] >= 0 else -1.0) if free else 0.0, _OUT
         noise += ROUNDING * abs(b[j])
+    if (
+        l1 + l2 > 0
+    ):  # under a faint penalty even faint pulls matter, at some risk of chasing rounding
+        noise = max(min(noise, 1e-8 * l1 + 1e-6 * l2), noise / 30)
     for i in range(int(state[SIZE])):
         role[order[i]] = _MEMBER
     may_free, at_minimum, trusted = True, False, True
@@ -312,13 +300,15 @@ def _minimise(
             pulls[i] = left[i] = scores[j] - l2 * ridge[j] * b[j] - l1 * lasso[j] * side[j]
             excess[i] = (l2 - state[SHIFT]) * ridge[j]
         # While the free set is still changing, a rough step tells as much as an exact one.
-        rough = changed and k > 100 and rounds < _BOLD_ROUNDS
-        aim = -max(tol, 0.1 * _largest(left, k)) if rough else tol
-        step_tol = max(1e-6 * _largest(b, m), noise) * max(1.0, 1e7 * tol)
-        iterations, accurate = _newton_step(R, k, excess, left, step, aim, step_tol)
+        coefficient_tol = 2e-6 * largest(b, m) * max(1.0, 1e7 * tol)
+        needed = max(min(tol, coefficient_tol * state[PIVOT]), noise / 10)
+        rough = changed and k > 60 and rounds < _BOLD_ROUNDS
+        aim = max(needed, 0.2 * largest(left, k)) if rough else needed
+        iterations = _newton_step(R, k, excess, left, step, aim)
+        accurate = iterations < _MOST_ITERATIONS and (aim == needed or largest(left, k) <= needed)
         if state[SHIFT] != l2 and not state[SHIFT] / 1.3 < l2 < state[SHIFT] * 1.3:
             state[WASTE] += max(iterations - 2, 0)
-        if iterations == 30:
+        if iterations == _MOST_ITERATIONS:
             state[WASTE] = np.inf
         for i in range(k):
             room[i] = _limit(terms, order[i], side[order[i]], l1, step[i] > 0) - b[order[i]]
@@ -339,7 +329,7 @@ def _minimise(
         if not by_members:
             for j in range(m):
                 if role[j] != _MEMBER:
-                    scores[j] -= _dot(G[j], moved, m)
+                    scores[j] -= dot(G[j], moved, m)
         for i in range(k):
             j = order[i]
             if step[i] != 0 and abs(moved[j]) >= abs(room[i]) * (1 - 1e-15):

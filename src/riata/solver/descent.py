@@ -9,11 +9,12 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
-from riata.runtime.lanes import aligned_zeros, any_above, larger, load, smaller, store, zero
+from riata.runtime.lanes import LANES, aligned_zeros, any_above, larger, load, smaller, store, zero
 from riata.solver.engine import Engine, Points
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.rows import RowView
+from riata.solver.strategy import gram_seconds
 from riata.solver.view import Evaluation
 
 # A column's vectors: its step, the step that takes it to zero, its pull on the positive and on
@@ -22,9 +23,8 @@ _STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _FIELDS = range(7)
 # Vectors for the whole problem.
 _L2, _TOL, _WEIGHT, _TOTAL, _WORST = range(5)
 
-_ENTRIES_BETWEEN_PAUSES = 1e8
+_RELAXATION = 1.25  # stepping past each one-dimensional minimum saves about a fifth of the sweeps
 STATS = {"sweeps": 0, "entries": 0}
-OMEGA = [1.3]
 
 
 @kernel
@@ -114,6 +114,8 @@ def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shif
             smooth -= (table[j, _MEAN, lane] - offsets[j]) * shift[lane]
             table[j, _TO_ZERO, lane] = -b
             table[j, _ABOVE, lane], table[j, _BELOW, lane] = smooth - kink, smooth + kink
+        for lane in range(len(B), LANES):  # spare lanes stay where they are
+            table[j, _TO_ZERO, lane] = -min(max(0.0, terms[LOWER, j]), terms[UPPER, j])
 
 
 @kernel
@@ -136,40 +138,69 @@ class DescentEngine(Engine):
     view: RowView
 
     def use(self, terms: Floats) -> None:
-        self.terms, self.matrix = terms, self.view.columns.compressed()
-        self.forcing = 1e-5 if self.view.quadratic else 0.02
+        view = self.view
+        self.terms, self.matrix = terms, view.columns.compressed()
+        self.forcing = 1e-5 if view.quadratic else 0.02 if view.outputs == 1 else 0.2
+        self.is_intercept = view.variables % (view.p + 1) == view.p
+        # Descent may crawl where columns are nearly dependent: allow it a few times what the
+        # active-set method would take, in entries visited.
+        m = len(view.variables)
+        self.allowance, self.exhausted = 3 * gram_seconds(view, m, LANES) / 1.5e-9, False
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
-        view, B = self.view, B.copy()
+        B = B.copy()
+        for first in range(0, len(B), LANES):
+            some = slice(first, first + LANES)
+            yield from self._step_lanes(B[some], at[some], points[some], tol[some])
+        return B
+
+    def _step_lanes(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[None]:
+        view, whole = self.view, self.view.parts[0]
         assert at.eta is not None
         if view.quadratic:
             yield from self._descend(
-                view.parts[0], False, B, at.scores, view.weights[None], points, tol
+                whole, B, at.scores, np.zeros(len(B)), view.weights[None], points, tol
             )
-            return B
+            return
         diagonal, coupling = view.family.curvature(at.eta)
+        shifts = np.zeros((len(B), view.outputs))  # the intercepts' scores, and then their steps
+        shifts[:, : view.intercepts] = at.scores[:, self.is_intercept]
         if coupling is None:
-            h, fitted = diagonal[:, 0] * view.weights, bool(view.intercepts)
-            yield from self._descend(view.parts[0], fitted, B, at.scores, h, points, tol)
-            return B
-        raise NotImplementedError
+            yield from self._descend(
+                whole, B, at.scores, shifts[:, 0], diagonal[:, 0] * view.weights, points, tol
+            )
+        else:  # the classes take turns, each seeing the steps of those before it
+            shifts[:, -1], moved = -shifts.sum(axis=1), np.zeros((len(B), view.n))
+            for c, part in enumerate(view.parts):
+                share, before = coupling[:, c], B[:, part].copy()
+                pushed = share * moved * view.weights
+                scores = at.scores[:, part] + view.columns.transposed_times(pushed, part)
+                shifts[:, c] += pushed.sum(axis=1) * view.centred
+                h = (diagonal[:, c] - share * share) * view.weights
+                yield from self._descend(part, B, scores, shifts[:, c], h, points, tol)
+                moved += share * (
+                    view.columns.times(B[:, part] - before, part)
+                    + shifts[:, c, None] * view.centred
+                )
+            shifts -= shifts[:, -1:]
+        B[:, self.is_intercept] += shifts[:, : view.intercepts]
 
     def _descend(
         self,
         part: slice,
-        fitted: bool,
         B: Floats,
         scores: Floats,
+        shift: Floats,
         h: Floats,
         points: Points,
         tol: Floats,
     ) -> Steps[None]:
-        """Step in one output's variables, whose last is an intercept if one is `fitted`."""
-        slopes, k, matrix = slice(part.start, part.stop - fitted), len(B), self.matrix
-        m, terms = slopes.stop - slopes.start, np.ascontiguousarray(self.terms[:, slopes])
+        """Step in one output's slopes. `shift` holds its intercept's score, and is left its step."""
+        k, m, matrix = len(B), part.stop - part.start, self.matrix
+        terms, own, fixed = self.terms[:, part].copy(), B[:, part].copy(), self.is_intercept[part]
+        terms[LOWER:, fixed] = own[:, fixed] = 0.0
         table, shared = aligned_zeros((m, _FIELDS), np.float32), aligned_zeros((5,), np.float32)
-        u = aligned_zeros((h.shape[1],), np.float32)
-        weight = h.sum(axis=1) + 1e-300
+        u, weight = aligned_zeros((h.shape[1],), np.float32), h.sum(axis=1) + 1e-30
         shared[_WEIGHT], shared[_TOL] = 1.0, np.inf
         shared[_L2, :k], shared[_TOL, :k], shared[_WEIGHT, :k] = points.l2, tol, weight
         if len(h) == 1:
@@ -177,39 +208,36 @@ class DescentEngine(Engine):
         else:
             weights = aligned_zeros((h.shape[1],), np.float32)
             weights[:, :k] = h.T
-        with np.errstate(over="ignore"):
-            limits = np.ascontiguousarray(terms[[RIDGE, LOWER, UPPER]].T, np.float32)
-        table[:, _TO_ZERO] = -np.clip(0, limits[:, 1], limits[:, 2])[:, None]
-        columns = matrix.starts[slopes.start : slopes.stop + 1], matrix.rows, matrix.values, weights
+        limits = np.ascontiguousarray(terms[RIDGE:].T.clip(-1e30, 1e30), np.float32)
+        columns = matrix.starts[part.start : part.stop + 1], matrix.rows, matrix.values, weights
         _prepare(*columns, table, shared, limits, self.view.centred)
-        shift, own = scores[:, slopes.stop].copy() if fitted else np.zeros(k), B[:, slopes].copy()
-        offsets = matrix.offsets[slopes]
+        offsets, intercept = matrix.offsets[part], shift.copy()
         _fill(
             terms,
             own,
-            np.ascontiguousarray(scores[:, slopes]),
+            np.ascontiguousarray(scores),
             points.l1,
             points.l2,
-            shift,
+            intercept,
             offsets,
             table,
         )
-        since = 0
+        since, entries = 0, (matrix.starts[part.stop] - matrix.starts[part.start]) / max(m, 1) + 30
         for sweeps in range(300):
-            if since == 0:
+            if since == 0:  # look at every column again, not just those in play
                 visit, count = np.arange(m), m
             STATS["sweeps"] += 1
             STATS["entries"] += count
+            self.allowance -= count * entries
             count = _sweep(
-                *columns, u, table, shared, limits, visit, count, OMEGA[0] if sweeps else 1.0
+                *columns, u, table, shared, limits, visit, count, _RELAXATION if sweeps else 1.0
             )
             settled = not (shared[_WORST] > shared[_TOL]).any()
             if settled and since == 0:
                 break
             since = 0 if settled or sweeps in (0, 2, 6) or since > 12 else since + 1
             yield None
-        shift /= weight
-        _apply(terms, own, shift, offsets, table, limits)
-        B[:, slopes] = own
-        if fitted:
-            B[:, slopes.stop] += shift
+        intercept /= weight
+        _apply(terms, own, intercept, offsets, table, limits)
+        np.copyto(B[:, part], own, where=~fixed)
+        shift[:], self.exhausted = intercept, self.allowance < 0

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from riata.arrays import Bools, Floats, Ints
-from riata.solver.active_set import SHIFT, SIZE, solve_points
+from riata.solver.active_set import PIVOT, SHIFT, SIZE, solve_points
 from riata.solver.optimality import LOWER, UPPER
 from riata.solver.problem import Steps
-from riata.solver.view import Evaluation, View
+from riata.solver.view import Evaluation, View, room_for
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class History:
 
     B: Floats
     position: Floats
+    loss: float = np.inf  # at the latest
 
     def lead(self, position: Floats, logarithmic: bool = False) -> Floats:
         """How far past the latest solution each position lies, in units of the gap between the two."""
@@ -62,6 +63,9 @@ class History:
 class Engine(ABC):
     exact = False  # whether a step lands on the minimiser of the loss itself
     own_curvature = False  # whether each solution's model has the curvature at that solution
+    untrusted: Bools  # for an exact engine, which of the last solutions may lack digits
+    exhausted = False  # whether it has given up, so that another engine should go on
+    pivot = np.inf  # the least curvature in any direction, roughly, if it is known
     forcing = 0.01  # a step need only shrink the model's violation by this factor
 
     def __init__(self, view: View) -> None:
@@ -70,6 +74,11 @@ class Engine(ABC):
     def use(self, terms: Floats) -> None:
         """Follow the view to its present working set, whose penalties are `terms`."""
         self.terms = terms
+
+    @property
+    def members(self) -> Ints:
+        """Positions in the working set that it would cost the engine to see change."""
+        return np.empty(0, np.int64)
 
     def refresh(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[None]:
         """Take the model's curvature from the loss at b."""
@@ -92,7 +101,7 @@ class GramEngine(Engine):
         super().__init__(view)
         self.exact = view.quadratic
         self.G: Floats | None = None
-        self.R, self.state = np.empty((0, 0)), np.zeros(3)
+        self.R, self.state = np.empty((0, 0)), np.zeros(4)
         self.order = self.variables = np.empty(0, np.int64)
 
     def use(self, terms: Floats) -> None:
@@ -100,22 +109,19 @@ class GramEngine(Engine):
         if variables is self.variables:
             return
         m, k = len(variables), int(self.state[SIZE]) if self.exact else 0
-        members = self.variables[self.order[:k]]
-        places = variables.searchsorted(members)
-        if k and (not m or (variables.take(places, mode="clip") != members).any()):
+        order = self.order[:k]
+        if k and (order.max() >= m or (variables[order] != self.variables[order]).any()):
             k = 0
         self.G, self.variables, self.state[SIZE] = None, variables, k
-        self.order = np.empty(m + 1, np.int64)
-        self.order[:k] = places[:k]
         if m >= len(self.R):
-            size = (m + m // 2 if self.view.screens else m) // 16 * 16 + 24  # no power of two
+            size = room_for(m, self.view.p)
             self.R, old = np.empty((size, size)), self.R
             self.R[:k, :k] = old[:k, :k]
+            self.order = np.concatenate([order, np.empty(size - len(order), np.int64)])
 
     @property
     def members(self) -> Ints:
-        """The variables that the factor holds."""
-        return self.variables[self.order[: int(self.state[SIZE])]]
+        return self.order[: int(self.state[SIZE]) if self.exact else 0]
 
     def refresh(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[None]:
         if self.exact and self.G is not None:
@@ -157,5 +163,5 @@ class GramEngine(Engine):
             self.G, self.terms, self.R, self.order, self.state, B, scores,
             points.l1, points.l2, tol, lead,
         )  # fmt: skip
-        self.untrusted = ~trusted
+        self.untrusted, self.pivot = ~trusted, self.state[PIVOT] or np.inf
         return B[len(B) - len(points) :]

@@ -16,6 +16,23 @@ ROUNDING = 1e-14
 
 
 @kernel
+def dot(x: Floats, y: Floats, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += x[i] * y[i]
+    return total
+
+
+@kernel
+def largest(x: Floats, size: int) -> float:
+    """The largest magnitude in `x[:size]`, or NaN. Their bits sort the same way, and vectorise."""
+    bits = 0
+    for i in range(size):
+        bits = max(bits, np.float64(abs(x[i])).view(np.int64))
+    return float(np.int64(bits).view(np.float64))
+
+
+@kernel
 def pull(terms: Floats, j: int, b: float, score: float, l1: float, l2: float) -> float:
     """How fast the objective falls as variable j moves, signed by the direction; 0 if it cannot."""
     smooth, kink = score - l2 * terms[RIDGE, j] * b, l1 * terms[LASSO, j]
@@ -29,17 +46,18 @@ def pull(terms: Floats, j: int, b: float, score: float, l1: float, l2: float) ->
 @kernel
 def measure(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats) -> Floats:
     """Rows, with an entry for each solution: worst violation, penalty, rounding in the scores."""
-    result = np.empty((3, len(B)))
+    result, pulls = np.empty((3, len(B))), np.empty(B.shape[1])
     for point in range(len(B)):
-        worst, penalty, total = 0.0, 0.0, 1.0
-        for j in range(B.shape[1]):
-            b = B[point, j]
-            violation = abs(pull(terms, j, b, scores[point, j], l1[point], l2[point]))
-            worst = violation if violation > worst else worst
+        b, own, lasso, ridge = B[point], scores[point], l1[point], l2[point]
+        penalty, total = 0.0, 1.0
+        for j in range(len(b)):
+            pulls[j] = pull(terms, j, b[j], own[j], lasso, ridge)
             penalty += (
-                l1[point] * terms[LASSO, j] * abs(b) + l2[point] * terms[RIDGE, j] * b * b / 2
+                lasso * terms[LASSO, j] * abs(b[j]) + ridge * terms[RIDGE, j] * b[j] * b[j] / 2
             )
-            total += abs(b) + 0.0 * scores[point, j]  # a score that is not finite spoils the total
-        result[0, point] = worst if total < np.inf else np.inf
+            total += abs(b[j])
+        result[0, point] = (
+            largest(pulls, len(b)) if total + largest(own, len(b)) < np.inf else np.inf
+        )
         result[1, point], result[2, point] = penalty, ROUNDING * total
     return result

@@ -1,6 +1,7 @@
 """Follows one problem along its penalties, a batch of points at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,16 +9,15 @@ from riata.arrays import Array, Bools, Floats, Ints
 from riata.solver import strategy
 from riata.solver.engine import Engine, GramEngine, History, Points
 from riata.solver.newton import Solved, minimise
-from riata.solver.optimality import LASSO, LOWER, ROUNDING, UPPER
+from riata.solver.optimality import LASSO, LOWER, UPPER
 from riata.solver.problem import Fits, Problem, Steps, to_solver_units, to_user_units
 from riata.solver.rows import RowView
-from riata.solver.screening import Screen, strongest
+from riata.solver.screening import SINGLE_ROUNDING, Screen, arranged, strongest
 from riata.solver.view import View
 
 _TIGHTEST = 1e-11
 _LONGEST_STRIDE = 0.5  # the least ratio of one l1 to the last, without a stepping stone between
 STATS = {"retries": 0, "batches": 0, "m": []}
-TUNE = {"batch": 10}
 
 
 class Walk:
@@ -25,77 +25,104 @@ class Walk:
 
     def __init__(self, view: View, problem: Problem) -> None:
         self.view, self.problem, self.penalty = view, problem, problem.penalty
-        width, eligible = view.p + 1, np.flatnonzero(self.penalty.eligible(view.scaling))
-        firsts = np.arange(view.outputs)[:, None] * width
-        self.intercepts = firsts[: view.intercepts, 0] + view.p
-        self.unavoidable = self._joined((firsts + self.penalty.unavoidable(view.scaling)).ravel())
+        self.unavoidable = self._variables_of(self.penalty.unavoidable(view.scaling))
+        self.eligible = self.penalty.eligible(view.scaling)
         self.screen: Screen | None = None
-        if isinstance(view, RowView) and strategy.screens(view, view.outputs * len(eligible)):
+        if isinstance(view, RowView) and strategy.screens(view, problem):
             self.screen = Screen(view, self.penalty)
         self.engine: Engine = GramEngine(view)
+        self.ruled_out: set[type[Engine]] = set()
         self.variables = np.empty(0, np.int64)
         self.history = History(np.empty((2, 0)), np.full(2, np.inf))
         self.scores: Array = np.empty((2, 0))  # of all variables, at the two solutions in history
         self.top = np.inf  # the least l1 at which no penalised variable moves
+        everything = self.screen is None
         self._restrict(
-            self.unavoidable if self.screen else self._joined((firsts + eligible).ravel())
+            self._variables_of(self.eligible.nonzero()[0]) if everything else self.unavoidable
         )
 
-    def _joined(self, slopes: Ints) -> Ints:
-        return (
-            np.sort(np.concatenate([slopes, self.intercepts])) if len(self.intercepts) else slopes
-        )
+    def _variables_of(self, columns: Ints) -> Ints:
+        """Every output's coefficient on these columns, and the intercepts, in order."""
+        view = self.view
+        if view.outputs == 1 and not view.intercepts:
+            return columns
+        variables = (
+            np.arange(view.outputs)[:, None] * (view.p + 1) + np.append(columns, view.p)
+        ).ravel()
+        return variables[
+            (variables % (view.p + 1) < view.p) | (variables < view.intercepts * (view.p + 1))
+        ]
 
-    def _restrict(self, variables: Ints, kind: type[Engine] | None = None) -> None:
-        self.history = History(
-            _moved(self.history.B, self.variables, variables), self.history.position
-        )
-        self.variables = variables
-        self.view.restrict(variables)
-        self.terms = self.penalty.terms(variables, self.view.scaling)
-        kind = kind or strategy.engine_kind(self.view)
-        self.engine = self.engine if type(self.engine) is kind else kind(self.view)
-        self.engine.use(self.terms)
+    def _restrict(self, variables: Ints) -> None:
+        if variables is not self.variables:
+            B = self._moved(self.history.B, self.variables, variables)
+            self.history, self.variables = replace(self.history, B=B), variables
+            self.view.restrict(variables)
+            self.terms = self.penalty.terms(variables, self.view.scaling)
+
+    def _moved(self, B: Floats, variables: Ints, others: Ints) -> Floats:
+        """B, given on `variables`, on `others` instead."""
+        if not len(variables):
+            return np.zeros((len(B), len(others)))
+        places = np.zeros(self.view.outputs * (self.view.p + 1), np.int32)
+        places[variables] = np.arange(len(variables))
+        places = places[others]
+        return B.take(places, axis=1) * (variables[places] == others)
+
+    def _minimise(self, terms: Floats, B: Floats | None, points: Points) -> Steps[Solved]:
+        """Solve on the working set from B, or on from the history; if one engine fails, try another."""
+        while True:
+            active = int(np.count_nonzero(self.history.B[1] if B is None else B[-1]))
+            kinds = strategy.engines(self.view, terms, points, active, self.ruled_out)
+            self.engine = self.engine if type(self.engine) is kinds[0] else kinds[0](self.view)
+            self.engine.use(terms)
+            solved = yield from minimise(self.engine, self.history if B is None else B, points)
+            if len(kinds) == 1 or kinds[0] is GramEngine or not solved.missed.any():
+                return solved
+            self.ruled_out.add(kinds[0])
+            B = solved.B
 
     def begin(self) -> Steps[None]:
         """Start from the null model, in which only what has no penalty is fitted, and find `top`."""
         view, terms = self.view, self.terms
         B = np.minimum(np.maximum(terms[LOWER], 0.0), terms[UPPER])[None]
-        B[0, self.variables.searchsorted(self.intercepts)] = view.null_intercepts()
+        if view.intercepts:
+            B[0, self.variables % (view.p + 1) == view.p] = view.null_intercepts()
         penalised = terms[LASSO] > 0
         if penalised.all():
             at = yield from view.evaluate(B)
-            self.null = Solved(B, np.zeros(1), np.zeros(1, bool), at.scores, at.residuals)
+            self.null = Solved(B, np.zeros(1), np.zeros(1, bool), at)
         else:
             pinned = terms.copy()
             pinned[LOWER:, penalised] = B[0, penalised]
-            self.engine.use(pinned)
             points = Points(np.zeros(1), np.zeros(1), np.full(1, _TIGHTEST / 10))
-            self.null = yield from minimise(self.engine, B, points, guessed=False)
-            self.engine.use(terms)
-        b, scores = self.null.B[0], self.null.scores[0]
-        up, down = (b >= 0) & (b < terms[UPPER]), (b <= 0) & (b > terms[LOWER])
-        pulls = np.maximum(scores * up, -scores * down)[penalised]
-        self.top = float((pulls / terms[LASSO, penalised]).max(initial=0.0))
+            self.null = yield from self._minimise(pinned, B, points)
+        self.top = _first_move(terms, self.null.B[0], self.null.at.scores[0])
         if self.screen:
-            assert self.null.residuals is not None
-            check = yield from self.screen.check(self.null.residuals, 0.0)
-            self.top, self.scores = max(self.top, check.strongest[0]), check.scores[[0, 0]]
-        self.history = History(self.null.B[[0, 0]], np.full(2, self.top))
+            assert self.null.at.residuals is not None
+            (scores,) = yield from self.screen.scores(self.null.at.residuals, rough=False)
+            pulls = self.screen.pulls(scores)
+            pulls[self.variables] = 0.0
+            self.top, self.scores = (
+                max(self.top, pulls.max()),
+                np.array([scores, scores], np.float32),
+            )
+        self.history = History(
+            self.null.B.repeat(2, axis=0), np.array([self.top, self.top]), self.null.at.loss[0]
+        )
 
     def resume(self, start: Fits) -> Steps[None]:
         """Start from a known solution."""
         variables, values = to_solver_units(start, self.view.scaling, self.view.intercepts)
         if self.screen:
             self._restrict(np.union1d(self.unavoidable, variables))
-        B = np.clip(
-            _moved(values[None], variables, self.variables), self.terms[LOWER], self.terms[UPPER]
-        )
-        self.history = History(B[[0, 0]], np.zeros(2))
+        B = self._moved(values[None], variables, self.variables)
+        B = np.clip(B, self.terms[LOWER], self.terms[UPPER])
+        at = yield from self.view.evaluate(B)
+        self.history = History(B.repeat(2, axis=0), np.zeros(2), at.loss[0])
         if self.screen:
-            residuals = (yield from self.view.evaluate(B)).residuals
-            assert residuals is not None
-            self.scores = (yield from self.screen.check(residuals, 0.0)).scores[[0, 0]]
+            assert at.residuals is not None
+            self.scores = (yield from self.screen.scores(at.residuals)).repeat(2, axis=0)
 
     def points(self) -> tuple[Points, Bools]:
         """The problem's points with stepping stones across long gaps, and which are its own."""
@@ -109,8 +136,8 @@ class Walk:
         bound = np.minimum(np.maximum(1e-3 * least * (l1 + l2 * least), _TIGHTEST), problem.tol)
         own = np.ones(len(l1), bool)
         if len(self.variables) > 60 or self.screen:
-            before = np.minimum(
-                np.concatenate([[self.top if self.top < np.inf else 0], l1[:-1]]), self.top
+            before = np.concatenate([[self.top if self.top < np.inf else 0], l1[:-1]]).clip(
+                max=self.top
             )
             for gap in np.flatnonzero(l1 < before * _LONGEST_STRIDE)[::-1]:
                 if l1[gap] > 0 or l2[gap] == 0:
@@ -124,35 +151,24 @@ class Walk:
                     )
         return Points(l1, l2, bound), own
 
-    def batch_size(self, points: Points) -> int:
-        view = self.view
-        if view.quadratic and not self.screen and isinstance(self.engine, GramEngine):
-            return 100 if len(self.variables) < 200 else 10
-        if points.position[0] == 0 and not view.quadratic:
-            return 1
-        most, span = (16, 0.2) if self.engine.own_curvature else (TUNE["batch"], 0.35)
-        return max(1, int(np.count_nonzero(points.position[:most] > span * points.position[0])))
-
     def advance(self, points: Points, exact: bool) -> Steps[Solved]:
         """Solve at the next points. If they need not be `exact`, other columns may still pull."""
         screen, history = self.screen, self.history
         if screen:
-            needed = self.variables[history.B.any(axis=0)]
-            spare = self.variables[:0]
-            if isinstance(self.engine, GramEngine) and self.engine.exact:
-                needed, spare = np.concatenate([needed, self.engine.members]), self.variables
-            needed = np.unique(np.concatenate([needed, self.unavoidable]))
+            held = history.B.any(axis=0)
+            held[self.engine.members] = True
+            needed = np.concatenate([self.variables[held], self.unavoidable])
             if points.l1[0] == 0 and (points.l2[0] > 0 or self.view.p < screen.view.n):
-                eligible = np.append(self.penalty.eligible(self.view.scaling), False)
-                chosen = np.union1d(needed, np.flatnonzero(np.tile(eligible, self.view.outputs)))
+                more = self._variables_of(self.eligible.nonzero()[0])
             else:
-                lead = float(history.lead(points.position[-1:])[0])
-                chosen = screen.choose(self.scores, lead, points, needed, spare)
-            if not np.array_equal(chosen, self.variables):
-                self._restrict(chosen)
+                lead, most = (
+                    float(history.lead(points.position[-1:])[0]),
+                    strategy.most_new(screen.view, len(needed)),
+                )
+                more = screen.expected(self.scores, lead, points.l1[-1], needed, most)
+            self._restrict(arranged(self.variables, np.concatenate([needed, more]), screen.view))
         STATS["batches"] += 1
-        B = yield from self.engine.guess(self.history, points)
-        solved = yield from minimise(self.engine, B, points, guessed=True)
+        solved = yield from self._minimise(self.terms, None, points)
         remembered = [max(len(points) - 4, 0), len(points) - 1]
         if screen:
             scores = yield from self._widen(screen, solved, points, exact, remembered)
@@ -160,45 +176,57 @@ class Walk:
         B, position = solved.B[remembered], points.position[remembered]
         if len(points) == 1:
             B[0], position[0] = self.history.B[1], self.history.position[1]
-        self.history = History(B, position)
-        STATS["m"].append((len(self.variables), int(np.count_nonzero(B[1]))))
+        self.history = History(B, position, solved.at.loss[-1])
+        STATS["m"].append(
+            (
+                len(points),
+                len(self.variables),
+                int(np.count_nonzero(B[1])),
+                type(self.engine).__name__[0],
+            )
+        )
         return solved
 
     def _widen(
         self, screen: Screen, solved: Solved, points: Points, exact: bool, remembered: list[int]
     ) -> Steps[Array]:
         """Check all other columns, and solve again with those that are pulled, until none is."""
-        pending, residuals, kept = np.arange(len(points)), solved.residuals, {}
+        pending, residuals, kept = np.arange(len(points)), solved.at.residuals, {}
         while True:
             assert residuals is not None
-            l1 = points.l1[pending]
-            check = yield from screen.check(residuals, float(l1[-1]))
-            kept |= {
-                at: check.scores[row] for row, at in enumerate(pending.tolist()) if at in remembered
-            }
-            allowed = l1 - check.error + ROUNDING * (1 + np.abs(solved.B[-1]).sum()) * screen.finest
-            failed = check.strongest > (allowed if exact else 1.2 * allowed)
+            scores = yield from screen.scores(residuals)
+            kept |= {at: scores[pending == at][0] for at in remembered if at in pending}
+            allowed = points.l1[pending] * (1 - SINGLE_ROUNDING if exact else 1.2)
+            if points.l1[-1] == 0:  # an exact fit leaves nothing but rounding to pull
+                allowed[(allowed == 0) & (np.abs(residuals).sum(axis=(1, 2)) < 1e-12)] = np.inf
+            failed = screen.violations(scores, allowed) > 0
             if not failed.any():
                 return np.array([kept[at] for at in remembered])
             STATS["retries"] += 1
             # Those that are close will likely follow those that are pulled.
-            excess = (check.pulls[failed] - 0.95 * allowed[failed, None]).max(axis=0)
             earlier, pending = self.variables, pending[failed]
-            self._restrict(np.union1d(earlier, strongest(excess, max(100, len(earlier)))))
-            solved.B = _moved(solved.B, earlier, self.variables)
-            again = yield from minimise(
-                self.engine, solved.B[pending], points[pending], guessed=False
+            excess = np.zeros(scores.shape[1])
+            for point in np.flatnonzero(failed):
+                np.maximum(excess, screen.pulls(scores[point]) - 0.97 * allowed[point], out=excess)
+            excess[earlier] = 0.0
+            more = strongest(excess, strategy.most_new(screen.view, len(earlier)))
+            self._restrict(arranged(earlier, np.concatenate([earlier, more]), screen.view))
+            solved.B = self._moved(solved.B, earlier, self.variables)
+            again = yield from self._minimise(self.terms, solved.B[pending], points[pending])
+            solved.B[pending], solved.kkt[pending], residuals = (
+                again.B,
+                again.kkt,
+                again.at.residuals,
             )
-            solved.B[pending], solved.kkt[pending], residuals = again.B, again.kkt, again.residuals
-            solved.missed[pending] = again.missed
+            solved.missed[pending], solved.at.loss[pending] = again.missed, again.at.loss
 
 
-def _moved(B: Floats, variables: Ints, others: Ints) -> Floats:
-    """B, given on `variables`, on `others` instead."""
-    if not len(variables):
-        return np.zeros((len(B), len(others)))
-    places = variables.searchsorted(others)
-    return B.take(places, axis=1, mode="clip") * (variables.take(places, mode="clip") == others)
+def _first_move(terms: Floats, b: Floats, scores: Floats) -> float:
+    """The l1 below which some penalised variable moves away from b."""
+    up, down = (b >= 0) & (b < terms[UPPER]), (b <= 0) & (b > terms[LOWER])
+    penalised = terms[LASSO] > 0
+    pulls = np.maximum(scores * up, -scores * down)[penalised]
+    return float((pulls / terms[LASSO, penalised]).max(initial=0.0))
 
 
 def largest_penalty(view: View, problem: Problem) -> Steps[float]:
@@ -222,7 +250,10 @@ def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps
     if done:
         walk.history.position[:] = walk.top + points.l2[done - 1]
     while done < len(points):
-        batch = slice(done, done + walk.batch_size(points[done:]))
+        active = int(np.count_nonzero(walk.history.B[1]))
+        batch = slice(
+            done, done + strategy.batch_size(walk.engine, points[done:], active, bool(walk.screen))
+        )
         solved = yield from walk.advance(points[batch], exact=bool(own[batch].any()))
         wanted, done = own[batch], batch.stop
         pieces.append((walk.variables, solved.B[wanted]))

@@ -13,9 +13,12 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def minimise(
-    S: Floats, target: Floats, terms: Floats, l1: float, l2: float, b: Floats
+    S: Floats, target: Floats, terms: Floats, l1: float, l2: float, b: Floats, noise: float
 ) -> Floats | None:
-    """The minimiser of `|target - S b|^2 / 2` plus the penalty, from b; None if it is not reached."""
+    """The minimiser of `|target - S b|^2 / 2` plus the penalty, from b; None if it is not found.
+
+    Columns that differ by `noise` roundings, as centring a large mean leaves, count as dependent.
+    """
     kinks, ridge, lower, upper = l1 * terms[LASSO], l2 * terms[RIDGE], terms[LOWER], terms[UPPER]
     b = np.clip(b, lower, upper)
     free = (lower < b) & (b < upper) & ((b != 0) | (kinks == 0))
@@ -23,7 +26,9 @@ def minimise(
     for _ in range(100 + 20 * len(b)):
         F = np.flatnonzero(free)
         rest = target - S[:, ~free] @ b[~free]
-        direction, reach, residual = _newton(S[:, F], rest, ridge[F], kinks[F] * side[F], b[F])
+        direction, reach, residual = _newton(
+            S[:, F], rest, ridge[F], kinks[F] * side[F], b[F], noise
+        )
         kinked = kinks[F] > 0
         top = np.where(kinked & (side[F] < 0), np.minimum(upper[F], 0.0), upper[F])
         bottom = np.where(kinked & (side[F] > 0), np.maximum(lower[F], 0.0), lower[F])
@@ -45,7 +50,9 @@ def minimise(
         down = np.where(b > lower, np.where(b > 0, kinks, -kinks) - smooth, 0.0)
         pulls = np.where(free | refused, 0.0, np.maximum(up, down))
         entering = int(pulls.argmax())
-        if pulls[entering] <= 8 * _EPSILON * (np.linalg.norm(residual) + kinks[entering]):
+        if pulls[entering] <= _EPSILON * 8 * (
+            (1 + noise / 4) * np.linalg.norm(rest) + kinks[entering]
+        ):
             return b
         free[entering] = True
         side[entering] = np.sign(b[entering]) or (1.0 if up[entering] > down[entering] else -1.0)
@@ -53,7 +60,7 @@ def minimise(
 
 
 def _newton(
-    S: Floats, target: Floats, ridge: Floats, slope: Floats, b: Floats
+    S: Floats, target: Floats, ridge: Floats, slope: Floats, b: Floats, noise: float
 ) -> tuple[Floats, float, Floats]:
     """For `|target - S b|^2 / 2 + ridge . b^2 / 2 + slope . b`: a direction, how far along it the
     minimum lies, and the residual there. Dependent columns may let it fall for ever."""
@@ -63,7 +70,7 @@ def _newton(
     if not len(b):
         return b, 1.0, target
     U, values, V = np.linalg.svd(stacked, full_matrices=False)
-    kept = values > values[0] * _EPSILON * (20 + len(b))
+    kept = values > _EPSILON * (values[0] * (20 + len(b)) + 4 * noise)
     U, values, V = U[:, kept], values[kept], V[kept]
     slide = V.T @ (V @ slope) - slope
     if len(values) < len(b) and np.abs(slide).max() > 1e-9 * np.abs(slope).max():

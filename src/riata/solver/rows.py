@@ -1,20 +1,21 @@
 """Views of a design that keeps its rows: solve on a few columns, then check against them all."""
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import pairwise
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.design.chunks import Chunk
-from riata.design.columns import Columns
+from riata.design.columns import Columns, DenseColumns
 from riata.design.dense import DenseDesign
 from riata.families import Family
+from riata.runtime.jit import kernel
 from riata.runtime.threads import Workers
 from riata.solver.problem import ALL_ROWS, Scaling, Steps
-from riata.solver.view import Evaluation, Source, View, hessian_of, spread
+from riata.solver.view import Evaluation, Source, View, hessian_of, room_for, spread
 
 if TYPE_CHECKING:
     from riata.design.sparse import SparseDesign
@@ -45,7 +46,7 @@ class RowSource(Source):
 
     def expect(self, left_out: Sequence[int]) -> None:
         self._scalings = {k: s for k, s in self._scalings.items() if k in (*left_out, ALL_ROWS)}
-        new = sorted(set(left_out) - self._scalings.keys())
+        new = sorted({*left_out, ALL_ROWS} - self._scalings.keys())
         if not new:
             return
         weightings = np.array([self.weights(fold) for fold in new])
@@ -60,7 +61,7 @@ class RowSource(Source):
 
     def scaling(self, left_out: int) -> Scaling:
         if left_out not in self._scalings:
-            self.expect([left_out])
+            self.expect([left_out, *self._scalings])
         return self._scalings[left_out]
 
     def view(self, left_out: int) -> "RowView":
@@ -73,13 +74,21 @@ class RowSource(Source):
         each = 8 * (10 * self.data.y[0].size * p + working * (n + 2 * working))
         return int(np.clip(_GROUP_BYTES // each, self.workers.count, 12))
 
-    def answer(self, requests: list[tuple[Floats, type]]) -> list[Any]:
-        precision = np.result_type(*(dtype for _, dtype in requests))
+    @cached_property
+    def factors(self) -> Floats:
+        """What rough products are multiplied by, so that they fit single precision."""
+        scales = self.scaling(ALL_ROWS).scales
+        return 1 / np.where(scales > 0, scales, 1.0)  # type: ignore[no-any-return]
+
+    def answer(self, requests: list[tuple[Floats, bool]]) -> list[Any]:
         R = np.concatenate([vectors for vectors, _ in requests]) if requests[1:] else requests[0][0]
-        out = np.empty((len(R), self.design.shape[1] + 1), precision)
-        self.design.transposed_times(R, out[:, :-1])
+        rough = requests[0][1]
+        if any(other != rough for _, other in requests):
+            return [self.answer([request])[0] for request in requests]
+        out = np.empty((len(R), self.design.shape[1] + 1), np.float32 if rough else np.float64)
+        self.design.transposed_times(R, out[:, :-1], self.factors if rough else None)
         out[:, -1] = 0.0
-        ends = np.cumsum([0] + [len(vectors) for vectors, _ in requests]).tolist()
+        ends = accumulate((len(vectors) for vectors, _ in requests), initial=0)
         return [out[start:stop] for start, stop in pairwise(ends)]
 
 
@@ -108,78 +117,113 @@ class RowView(View):
         super().__init__(source.family, scaling, self.y @ self.shares, source.centred)
         self._gram: tuple[Ints, Floats] = np.empty(0, np.int64), np.empty((0, 0))
 
+    def null_intercepts(self) -> Floats:
+        levels = super().null_intercepts()
+        if self.offset is None or not self.intercepts:
+            return levels
+        typical = self.offset @ self.shares
+        if self.family.name == "poisson":  # then this is exact
+            typical = self.offset.max() + np.log(
+                np.exp(self.offset - self.offset.max()) @ self.shares
+            )
+        return levels - (typical[:-1] - typical[-1] if self.outputs > 1 else typical)
+
     def restrict(self, variables: Ints) -> None:
         self.variables, scaling = variables, self.scaling
-        edges = variables.searchsorted(np.arange(self.outputs + 1) * (self.p + 1)).tolist()
-        self.parts = [slice(*edge) for edge in pairwise(edges)]
+        self.parts = [slice(0, len(variables))]
+        if self.outputs > 1:
+            edges = (variables // (self.p + 1)).searchsorted(np.arange(self.outputs + 1)).tolist()
+            self.parts = [slice(*edge) for edge in pairwise(edges)]
         columns, earlier = variables % (self.p + 1), getattr(self, "columns", None)
         self.columns = self.source.design.columns(
             columns, self.rows, scaling.centres, scaling.scales, earlier
         )
 
-    def predictors(self, B: Floats) -> Floats:
+    def changes(self, B: Floats) -> Floats:
+        """What the coefficients add to the linear predictors: (k, outputs, n)."""
         each = [self.columns.times(B[:, part], part) for part in self.parts]
-        eta = each[0][:, None] if self.outputs == 1 else np.stack(each, axis=1)
+        return each[0][:, None] if self.outputs == 1 else np.stack(each, axis=1)
+
+    def predictors(self, B: Floats) -> Floats:
+        eta = self.changes(B)
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
+
+    def scores_of(self, residuals: Floats) -> Floats:
+        each = [
+            self.columns.transposed_times(residuals[:, c], part)
+            for c, part in enumerate(self.parts)
+        ]
+        return each[0] if self.outputs == 1 else np.concatenate(each, axis=1)
 
     def evaluate(self, B: Floats) -> Steps[Evaluation]:
         yield from ()
         eta = self.predictors(B)
         losses, residuals = self.family.evaluate(self.y, eta)
         residuals *= self.weights
-        each = [
-            self.columns.transposed_times(residuals[:, c], part)
-            for c, part in enumerate(self.parts)
-        ]
-        scores = each[0] if self.outputs == 1 else np.concatenate(each, axis=1)
-        return Evaluation(losses[:, 0] @ self.weights, scores, eta, residuals)
+        return Evaluation(losses[:, 0] @ self.weights, self.scores_of(residuals), eta, residuals)
 
     def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
         yield from ()
         if not self.quadratic:
             eta = self.predictors(b[None])[0] if eta is None else eta
             return hessian_of(self.columns, self.parts, self.family, eta, self.weights)
-        # A Gram matrix never changes, so only the rows of new columns are computed.
-        (earlier, old), variables = self._gram, self.variables
-        places = earlier.searchsorted(variables).clip(max=len(earlier) - 1)
-        new = np.flatnonzero(earlier[places] != variables if len(earlier) else variables >= 0)
-        if 2 * len(new) >= len(variables):
-            G = self.columns.gram(np.sqrt(self.weights)[None], self.parts)
-        else:
-            G, workers = old.take(places, axis=0).take(places, axis=1), self.source.workers
-            worthwhile = len(new) * self.columns.stored > _FLOPS_WORTH_A_THREAD
-
-            pieces = np.array_split(new, workers.free) if worthwhile else [new]
+        # A Gram matrix never changes: only the rows of columns in a new position are computed.
+        (earlier, G), m = self._gram, len(self.variables)
+        shared = min(m, len(earlier))
+        new = np.flatnonzero(self.variables[:shared] != earlier[:shared])
+        new = np.concatenate([new, np.arange(shared, m)])
+        if m > len(G):
+            G, old = np.empty((room_for(m, self.p),) * 2), G
+            G[:shared, :shared] = old[:shared, :shared]
+        workers = self.source.workers
+        threads = workers.free if len(new) * self.columns.stored > _FLOPS_WORTH_A_THREAD else 1
+        if 2 * len(new) > m * threads:
+            G[:m, :m] = self.columns.gram(np.sqrt(self.weights)[None], self.parts)
+        elif len(new):
+            pieces = np.array_split(new, threads) if threads > 1 else [new]
             blocks = workers.map(partial(self.columns.gram_rows, self.weights), pieces)
             for which, rows in zip(pieces, blocks, strict=True):
-                G[which], G[:, which] = rows, rows.T
-        self._gram = variables, G
+                _enter(G, which, rows)
+        self._gram = self.variables, G
         return G
 
     def square_root(self) -> tuple[Floats, Floats]:
         from riata.design.qr import triangularised
 
         m, roots = len(self.variables), np.sqrt(self.weights)
-        Z = self.columns.times(np.eye(m), slice(0, m))
+        columns = self.columns
+        Z = (
+            columns.Z
+            if isinstance(columns, DenseColumns)
+            else columns.times(np.eye(m), slice(0, m))
+        )
         R = triangularised((np.concatenate([Z, self.y]) * roots).T)
         return R[:, :m], R[:, m]
 
-    def all_scores(self, residuals: Floats, slack: float) -> Steps[tuple[Array, float]]:
-        """The raw columns times residuals, (k, outputs, p + 1), and a bound on their error.
+    def all_scores(self, residuals: Floats, rough: bool = False) -> Steps[Array]:
+        """The raw columns times the residuals: (k, outputs, p + 1).
 
-        The error in column j is at most the bound times `design.lengths[j]`. Single precision is
-        used if that keeps the bound within `slack`.
+        If `rough`, they are times the source's `factors` and rounded to single precision.
         """
         R = residuals.reshape(-1, self.n)
         if self.centred:
             R = R - np.multiply.outer(R.sum(axis=1), self.shares)
-        error = (self.n + 4) * 6e-8 * float(np.sqrt(np.einsum("ij,ij->i", R, R).max()))
         if self.rows is not None:
             R, compact = np.zeros((len(R), len(self.source.data.y))), R
             R[:, self.rows] = compact
-        request = R, np.float32 if 1e-20 < error < slack else np.float64
-        products = (
-            (yield request) if self.source.shares_passes else self.source.answer([request])[0]
-        )
-        shape = len(residuals), self.outputs, self.p + 1
-        return products.reshape(shape), error if products.dtype == np.float32 else 0.0
+        source, request = self.source, (R, rough)
+        products: Array = (yield request) if source.shares_passes else source.answer([request])[0]
+        return products.reshape(len(residuals), self.outputs, self.p + 1)
+
+
+@kernel
+def _enter(G: Floats, which: Ints, rows: Floats) -> None:
+    """Make `rows` those rows, and those columns, of G."""
+    for i in range(len(which)):
+        target = G[which[i]]
+        for j in range(rows.shape[1]):
+            target[j] = rows[i, j]
+    for first in range(0, rows.shape[1], 8):
+        for i in range(len(which)):
+            for j in range(first, min(first + 8, rows.shape[1])):
+                G[j, which[i]] = rows[i, j]

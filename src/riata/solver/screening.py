@@ -1,98 +1,113 @@
 """Chooses the working set, and checks solutions against every column outside it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
-from riata.solver.engine import Points
+from riata.runtime.jit import kernel
 from riata.solver.problem import Penalty, Steps
 from riata.solver.rows import RowView
 
-TUNE = {"more": 1.3, "plus": 15, "share": 0.05, "keep": 1.5}
+SINGLE_ROUNDING = 1e-7  # the relative error of a score that was stored in single precision
+TUNE = {"more": 1.3, "plus": 15, "share": 0.05}
 
 
-@dataclass(frozen=True)
-class Check:
-    """Scores of all variables at some solutions, each over its lasso factor: compare with l1."""
-
-    scores: Array  # (k, variables)
-    error: float
-    strongest: Floats  # at each solution, outside the working set
-    pulls: Array  # (k, variables), 0 inside the working set
+@kernel
+def _count_pulled(scores: Array, rise: Floats, fall: Floats, inside: Ints, allowed: Floats) -> Ints:
+    counts = np.empty(len(scores), np.int64)
+    for point in range(len(scores)):
+        row, count, limit = scores[point], 0, allowed[point]
+        for j in range(len(row)):
+            count += (row[j] * rise[j] > limit) | (row[j] * fall[j] > limit)
+        for j in inside:
+            count -= (row[j] * rise[j] > limit) | (row[j] * fall[j] > limit)
+        counts[point] = count
+    return counts
 
 
 class Screen:
+    """A variable at zero is pulled by `max(score rise, score fall)`, which compares with l1.
+
+    The gains undo the source's factors, apply the penalty's, and are 0 where a bound forbids.
+    """
+
     def __init__(self, view: RowView, penalty: Penalty) -> None:
         self.view, scales = view, view.scaling.scales
-        divisors = scales if penalty.standardize else (scales > 0).astype(np.float64)
-        divisors = (
-            divisors
-            if penalty.factors is None
-            else np.where(scales > 0, penalty.factors, 0) * divisors
-        )
+        divisors = (scales if penalty.standardize else scales > 0) * view.source.factors
+        if penalty.factors is not None:
+            divisors *= np.where(scales > 0, penalty.factors, 0.0)
         gains = np.zeros(view.p + 1)
         np.divide(1.0, divisors, out=gains[:-1], where=divisors > 0)
-        lengths = view.source.design.lengths
-        # Single precision must hold every column, and its error is the largest in any of them.
-        self.amplification = np.inf
-        if lengths is not None and lengths.max() < 1e15 and 1e-15 < gains.max() < 1e15:
-            self.amplification = float((lengths * gains[:-1]).max())
-        self.gains = gains
-        # A standardised score of 1 is at least this much in the units of `check`.
-        self.finest = float((gains[:-1] * scales).min(initial=1e300, where=gains[:-1] > 0))
-        self.may_rise = self.may_fall = None
-        if penalty.lower is not None or penalty.upper is not None:
-            everywhere = np.ones(view.p)
-            self.may_rise = np.append(everywhere if penalty.upper is None else penalty.upper, 0) > 0
-            self.may_fall = (
-                np.append(-everywhere if penalty.lower is None else penalty.lower, 0) < 0
+        self.rise, self.fall = gains, -gains
+        if penalty.upper is not None:
+            self.rise = gains * np.append(penalty.upper > 0, False)
+        if penalty.lower is not None:
+            self.fall *= np.append(penalty.lower < 0, False)
+        if view.outputs > 1:
+            self.rise, self.fall = (
+                np.tile(self.rise, view.outputs),
+                np.tile(self.fall, view.outputs),
             )
 
-    def pulls(self, scores: Array) -> Array:
-        """How hard each variable at zero is pulled, in a direction that its bounds allow."""
-        if self.may_rise is None:
-            return np.abs(scores)
-        by_output = scores.reshape(-1, self.view.p + 1)
-        return np.maximum(by_output * self.may_rise, -by_output * self.may_fall).reshape(
-            scores.shape
-        )
+    def pulls(self, scores: Array) -> Floats:
+        return np.maximum(scores * self.rise, scores * self.fall)  # type: ignore[no-any-return]
 
-    def check(self, residuals: Floats, l1: float) -> Steps[Check]:
-        """The scores at solutions with these residuals, accurate enough to compare with `l1`."""
-        scores, error = yield from self.view.all_scores(residuals, 0.02 * l1 / self.amplification)
-        scores *= self.gains.astype(scores.dtype)
-        scores = scores.reshape(len(scores), -1)
-        pulls = self.pulls(scores)
-        pulls[:, self.view.variables] = 0.0
-        return Check(scores, error and error * self.amplification, pulls.max(axis=1), pulls)
+    def scores(self, residuals: Floats, rough: bool = True) -> Steps[Array]:
+        """(k, variables), at solutions with these residuals."""
+        scores = yield from self.view.all_scores(residuals, rough)
+        if not rough:
+            scores[:, :, :-1] *= self.view.source.factors
+        return scores.reshape(len(residuals), -1)
 
-    def choose(self, scores: Array, lead: float, points: Points, needed: Ints, spare: Ints) -> Ints:
-        """A working set for `points`: what is `needed`, and what `scores` extrapolate to entering.
+    def violations(self, scores: Array, allowed: Floats) -> Ints:
+        """For each row of scores, how many variables outside the working set are pulled too hard."""
+        return _count_pulled(scores, self.rise, self.fall, self.view.variables, allowed)
 
-        Variables in `spare` cost nothing to keep, so they need not rank as high.
-        """
-        earlier, latest = scores
-        priority = np.maximum(self.pulls(latest), self.pulls(latest + lead * (latest - earlier)))
-        priority[needed] = 0.0
-        expected = int(np.count_nonzero(priority > points.l1[-1]))
-        wanted = int(TUNE["more"] * expected + TUNE["plus"] + TUNE["share"] * len(needed))
-        wanted = min(wanted, max(100, self.boldness * len(needed)))
-        ranked = strongest(priority, int(TUNE["keep"] * wanted) if len(spare) else wanted)
-        chosen = np.zeros(len(priority), bool)
-        chosen[spare] = True
-        ranked = ranked[chosen[ranked] | (np.arange(len(ranked)) < wanted)]
-        chosen[spare] = False
-        chosen[ranked] = chosen[needed] = True
-        return np.flatnonzero(chosen)
-
-    boldness = 2
+    def expected(self, scores: Array, lead: float, l1: float, needed: Ints, most: int) -> Ints:
+        """The variables besides those `needed` that two rows of scores extrapolate to entering."""
+        priority, count = _priorities(scores, self.rise, self.fall, needed, lead, l1)
+        wanted = int(TUNE["more"] * count + TUNE["plus"] + TUNE["share"] * len(needed))
+        return strongest(priority, min(wanted, most))
 
 
-def strongest(priority: Array, count: int) -> Ints:
-    """The positions of the `count` largest positive values, largest first."""
-    top = np.arange(len(priority))
-    if count < len(priority):
-        top = np.argpartition(priority, len(priority) - count)[len(priority) - count :]
-    top = top[np.argsort(-priority[top])]
-    return top[priority[top] > 0]
+@kernel
+def _priorities(
+    scores: Array, rise: Floats, fall: Floats, needed: Ints, lead: float, l1: float
+) -> tuple[Floats, int]:
+    """The larger of each variable's pull now and ahead, and how many of those pass l1."""
+    earlier, latest, priority = scores[0], scores[1], np.empty(len(rise))
+    for j in range(len(rise)):
+        ahead = latest[j] + lead * (latest[j] - earlier[j])
+        priority[j] = max(max(ahead, latest[j]) * rise[j], min(ahead, latest[j]) * fall[j])
+    for j in needed:
+        priority[j] = 0.0
+    count = 0
+    for j in range(len(rise)):
+        count += priority[j] > l1
+    return priority, count
+
+
+def strongest(priority: Floats, count: int) -> Ints:
+    """The positions of the `count` largest values, if they are positive."""
+    if count >= len(priority):
+        return np.flatnonzero(priority > 0)
+    least = np.partition(priority, len(priority) - count)[len(priority) - count]
+    return np.flatnonzero(priority >= least if least > 0 else priority > 0)
+
+
+def arranged(variables: Ints, wanted: Ints, view: RowView) -> Ints:
+    """A working set that holds `wanted`, and moves as few of the present `variables` as it can.
+
+    New variables take the places of those no longer wanted; any left over simply stay.
+    """
+    if view.outputs > 1:
+        return np.unique(wanted)
+    absent = np.zeros(view.p + 1, bool)
+    absent[wanted] = True
+    vacant = np.flatnonzero(~absent[variables])
+    absent[variables] = False
+    new = np.flatnonzero(absent)
+    if not len(new):
+        return variables
+    arrangement = np.concatenate([variables, new[len(vacant) :]])
+    arrangement[vacant[: len(new)]] = new[: len(vacant)]
+    return arrangement

@@ -11,6 +11,7 @@ from riata.arrays import Floats, Ints, Sparse
 from riata.design.chunks import Chunk, Chunks, Edited
 from riata.design.columns import DenseColumns
 from riata.design.moments import Moments, fold_moments
+from riata.design.products import product
 from riata.families import Family
 from riata.runtime.threads import Workers
 from riata.solver.problem import ALL_ROWS, Scaling, Steps
@@ -114,7 +115,7 @@ class GramView(View):
 
     def evaluate(self, B: Floats) -> Steps[Evaluation]:
         yield from ()
-        scores = self.null_scores - B @ self.G
+        scores = self.null_scores - product(B, self.G)
         return Evaluation(np.einsum("ij,ij->i", B, scores + self.null_scores) / -2, scores)
 
     def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:

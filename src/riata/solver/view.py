@@ -23,7 +23,7 @@ class Evaluation:
     eta: Floats | None = None  # (k, outputs, n)
     residuals: Floats | None = None  # likewise, weighted
 
-    def __getitem__(self, which: Bools) -> "Evaluation":
+    def __getitem__(self, which: Bools | slice) -> "Evaluation":
         """What a step needs of some of the solutions."""
         eta = None if self.eta is None else self.eta[which]
         return Evaluation(self.loss[which], self.scores[which], eta)
@@ -52,22 +52,26 @@ class View(ABC):
         )
         return levels[:-1] - levels[-1] if self.outputs > 1 else levels
 
+    @abstractmethod
     def restrict(self, variables: Ints) -> None:
-        self.variables = variables
+        """Work on these variables from now on. Those of one output must be adjacent."""
 
     @abstractmethod
     def evaluate(self, B: Floats) -> Steps[Evaluation]: ...
 
     @abstractmethod
     def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
-        """The Hessian at b. With `shared_as`, that of another fold which gave the same may do."""
+        """The Hessian at b. It may be the top left of a larger array.
+
+        With `shared_as`, that of another fold which gave the same may do.
+        """
 
     def square_root(self) -> tuple[Floats, Floats] | None:
         """For a quadratic loss, `(S, t)` such that it is `|t - S b|^2 / 2`, if rows can be had."""
         return None
 
-    def all_scores(self, residuals: Floats, slack: float) -> Steps[tuple[Array, float]]:
-        """Raw columns times residuals, (k, outputs, p + 1), and their error: see `RowView`."""
+    def all_scores(self, residuals: Floats, rough: bool = False) -> Steps[Array]:
+        """For a view that screens, every column's score at these residuals: see `RowView`."""
         raise NotImplementedError
 
 
@@ -110,6 +114,11 @@ def hessian_of(
         own = slice(first, first := first + part.stop - part.start)
         H[own, own] += columns.gram(root[None], [part])
     return H
+
+
+def room_for(size: int, most: int) -> int:
+    """The side of a square array for a matrix that may grow. No power of two: those clash in cache."""
+    return max(size, min(size + size // 2 + 100, most)) // 16 * 16 + 24
 
 
 def spread(values: Floats, weights: Floats, centred: bool) -> tuple[float, float]:
