@@ -200,6 +200,9 @@ def test_a_row_predicts_the_same_alone_as_in_its_file(run, predict, tmp_path):
     frame.write_csv("t.csv", separator=";", decimal_comma=True)
     run("fit t.csv --target y --lambda 0.001 --save m.json")
     together = predict("t.csv")["prediction"]
+    assert predict("t.csv --id size").rows() == list(
+        zip(range(1000, 90_001, 1000), together, strict=True)
+    )
     for row in (0, 1, 2):
         alone = frame[row : row + 1, ::-1].drop("y")
         (tmp_path / "one.csv").write_bytes(
@@ -243,7 +246,7 @@ def test_genes_in_rows_with_a_sample_sheet(run, predict):
     pl.DataFrame({"sample": ids, "y": Y})[::-1].write_csv("sheet.csv")
     flags = "--transpose --samples sheet.csv --id sample --target y --method ols --save m.json"
     assert_same(json.loads(run(f"fit genes.csv {flags} --json")[0]), riata.ols(X, Y))
-    assert predict("genes.csv --transpose --id sample")["sample"].to_list() == ids
+    assert predict("genes.csv --transpose")["sample"].to_list() == ids
 
 
 def test_streaming_gives_the_answer_in_memory(fit):

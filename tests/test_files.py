@@ -104,6 +104,8 @@ FORMS = {
     "units": f"{HEADER}\n,,m²,R$,,,R$\n{BODY}",
     "blank rows": CLEAN.replace("\nNone", "\n\n  \n,,,,,,\nNone") + ",,,,,,\n\n",
     "footer": CLEAN + "Total,,1,2,,,3\n\nFonte: cartório\n",
+    "note in a sheet": CLEAN + ",,,,,,\nSource: the 2020 survey,,,,,,\n",
+    "NUL padding": CLEAN.replace("Paulo", "Paulo\0", 1),
     "closing delimiter": CLEAN.replace("\n", ",\n"),
     "closing delimiter in rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
 }
@@ -129,9 +131,12 @@ def test_workbook_keeps_every_digit(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Title"], [], frame.columns, *frame.rows()]:
         book.active.append(row)
-    book.create_sheet("Notes")
+    book.create_sheet("Notes").append(["typed"])
+    book["Notes"].append(["215.125"])
     book.save(tmp_path / "t.xlsx")
     assert_frame_equal(read_table(tmp_path / "t.xlsx"), frame, rel_tol=1e-15, abs_tol=0)
+    later = read_table(tmp_path / "t.xlsx", ReadOptions(required=["typed"], decimal=","))
+    assert later["typed"].to_list() == [215_125]
     with pytest.raises(ValueError, match="no sheet 'Data'; it has 'Sheet', 'Notes'"):
         read_table(tmp_path / "t.xlsx", ReadOptions(sheet="Data"))
 
@@ -214,6 +219,7 @@ def test_empty_rows_can_keep_their_place(read):
     [
         ("", "t.csv", "empty"),
         ("a,b\n", "t.csv", "no rows"),
+        ("x\n1,5\n2,5\n", "t.csv", "--delimiter ';'"),
         ("a,b,a\n1,2,3\n", "t.csv", "several columns are named 'a'"),
         (CLEAN[:-30], "t.csv", "line 41 has"),
         (CLEAN + "Rio", "t.csv", "line 42 has 1 cells"),
@@ -269,7 +275,9 @@ def test_a_changed_schema_names_the_file(tmp_path, second):
 
 def test_genes_in_rows_with_a_sample_sheet(tmp_path):
     genes, sheet = tmp_path / "genes.tsv", tmp_path / "sheet.csv"
-    genes.write_text("gene\t01\t02\t03\nTP53\t1.5\t2\t3\nMYC\t4\tNA\t6\nMYC\t7\t8\t9\n")
+    genes.write_text(
+        "gene\tabout\t01\t02\t03\nTP53\tp\t1.5\t2\t3\nMYC\tq\t4\tNA\t6\nMYC\tr\t7\t8\t9\n"
+    )
     sheet.write_text("Id,status\n03,ill\n01,well\n09,ill\n")
 
     def join():
@@ -285,7 +293,8 @@ def test_genes_in_rows_with_a_sample_sheet(tmp_path):
             "MYC (2)": [7, 8, 9],
             "status": ["well", None, "ill"],
         }
-    assert [str(notice.message).split(": ")[-1] for notice in caught] == ["'MYC'", "'02'", "'09'"]
+    named = [str(notice.message).split(": ")[-1] for notice in caught]
+    assert named == ["'MYC'", "'about'", "'02'", "'09'"]
     sheet.write_text("id,status\n03,ill\n03,well\n")
     with pytest.raises(ValueError, match="these repeat: '03'"):
         join()

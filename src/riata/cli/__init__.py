@@ -18,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks must not fail
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parse(sys.argv[1:] if argv is None else argv)
+    if getattr(args, "jobs", None):
+        os.environ["POLARS_MAX_THREADS"] = str(args.jobs)
     try:
         with warnings.catch_warnings():
             import_module(f"riata.cli.{args.command}").run(args, Notices())
@@ -27,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         return _PIPE_CLOSED
-    except Exception as error:
+    except BaseException as error:  # a panic in a compiled library is no Exception
         if os.environ.get("RIATA_DEBUG"):
             raise
         say(f"error: {explain(error)}")

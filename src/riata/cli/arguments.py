@@ -304,6 +304,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         )
     if args.samples and args.id is None:
         command.error("--samples needs --id COLUMN, the sheet's column of sample names")
+    if args.transpose and args.id is None:
+        args.id = "sample"  # the header's names are never a predictor
     if args.command != "predict":
         _check_training(command, args)
     args.argv = ["riata", *map(_text, argv)]

@@ -40,13 +40,18 @@ def paragraph(text: str, bullet: str = "") -> str:
     )
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError):
         return f"out of memory. {error}"
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return str(error)
+        # The library counts the rows of X from 0.
+        return re.sub(
+            r"^X (has .* in )row (\d+)",
+            lambda found: f"the table {found[1]}data row {int(found[2]) + 1}",
+            str(error),
+        )
     return f"{type(error).__name__}: {error} (a fault in riata; RIATA_DEBUG=1 shows where)"
 
 

@@ -14,6 +14,7 @@ from riata.cli.held_out import held_out_rows
 from riata.cli.loading import Training
 from riata.cli.methods import SQUARED_LOSS, STREAMED, choose_model, settle_method
 from riata.cli.predict import prediction_columns
+from riata.cli.reading import as_labels
 from riata.cli.summary import Outcome
 from riata.model import Model
 from riata.runtime.files import atomic_write
@@ -39,6 +40,9 @@ def run(args: Namespace, notices: Notices) -> None:
             outcome.out_of_fold = scores(model, data.y, eta, data.weights)
         elif args.out_of_fold:
             raise ValueError("--out-of-fold needs a model chosen by folds of rows held in memory")
+        elif training.frame is not None:
+            fitted = model.decision_function(data.X, data.offset)
+            outcome.in_sample = scores(model, data.y, fitted, data.weights)
         if test is not None:
             predicted = model.decision_function(test.X, test.offset)
             outcome.test = {"rows": len(test.y), **scores(model, test.y, predicted, test.weights)}
@@ -69,7 +73,7 @@ def _out_of_fold(model: Model, eta: Floats, training: Training, args: Namespace)
     scored = ~np.isnan(eta.reshape(len(eta), -1)).any(axis=1)
     rows = (np.arange(len(eta)) if kept is None else np.flatnonzero(kept))[scored]
     labels = pl.Series(args.id or "row", np.asarray(training.labels)[rows].tolist())
-    observed = loading.as_labels(training.frame[args.target]).gather(rows).alias("observed")
+    observed = as_labels(training.frame[args.target]).gather(rows).alias("observed")
     return pl.DataFrame([labels, observed, *prediction_columns(model, eta[scored])])
 
 

@@ -9,8 +9,8 @@ import polars as pl
 from riata.arrays import Array, Floats
 from riata.cli import reading
 from riata.cli.console import Notices
-from riata.cli.loading import Training, as_labels, check_rows, present
-from riata.cli.reading import Input, named
+from riata.cli.loading import Training, check_rows
+from riata.cli.reading import Input, as_labels, named, present
 from riata.tables.tidy import counted, listing
 
 

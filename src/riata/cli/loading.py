@@ -14,7 +14,7 @@ from riata.arrays import Array, Bools
 from riata.cli import reading
 from riata.cli.arguments import flag
 from riata.cli.console import Notices
-from riata.cli.reading import Input, named
+from riata.cli.reading import Input, as_labels, named, present, without_gaps
 from riata.cli.streaming import should_stream, streamed_data
 from riata.methods.data import Data, prepare
 from riata.tables.files import ReadOptions, TableFiles
@@ -136,7 +136,7 @@ def _first_values(files: TableFiles, name: str) -> pl.Series:
     """A column's distinct values, as far as it takes to see whether there are more than two."""
     values = pl.Series(name, dtype=files.schema[name])
     for batch in files.batches():
-        values = pl.concat([values, _present(batch[name])]).unique()
+        values = pl.concat([values, without_gaps(batch[name])]).unique()
         if len(values) > 2:
             break
     return values
@@ -176,20 +176,11 @@ def _training_rows(marks: pl.Series, notices: Notices) -> Bools:
     return train.to_numpy()
 
 
-def present(values: pl.Series) -> pl.Series:
-    """Which values are not missing."""
-    return (values.fill_nan(None) if values.dtype.is_float() else values).is_not_null()
-
-
-def _present(values: pl.Series) -> pl.Series:
-    return values.filter(present(values))
-
-
 def _family(
     y: pl.Series, args: Namespace, notices: Notices, squared_loss: bool, whole: bool = True
 ) -> tuple[str, bool]:
     """The family, and whether it is squared loss on two classes."""
-    values, is_number = _present(y).unique().sort(), y.dtype.is_numeric()
+    values, is_number = without_gaps(y).unique().sort(), y.dtype.is_numeric()
     if y.dtype.is_temporal() or len(values) < 2:
         held = (
             "dates" if len(values) > 1 else f"only {listing(values)}" if len(values) else "nothing"
@@ -217,12 +208,6 @@ def _family(
     family = "binomial" if len(values) == 2 else "multinomial"
     notices.add(f"{found}, so they are classes and the family is {family} (--family changes that)")
     return family, False
-
-
-def as_labels(y: pl.Series) -> pl.Series:
-    """Whole numbers as integers, so that the class 1 does not come back as 1.0."""
-    whole = y.dtype.is_float() and ((_present(y) % 1 == 0) & (_present(y).abs() < 1e15)).all()
-    return y.fill_nan(None).cast(pl.Int64) if whole else y
 
 
 def check_rows(frame: pl.DataFrame, labels: Array, args: Namespace, roles: tuple[str, ...]) -> None:
@@ -258,7 +243,7 @@ def _prepared(
     check_rows(frame, labels, args, ("target", "weights", "offset", "groups", "time"))
     if args.time and frame[args.time].dtype == pl.String:
         raise ValueError(
-            f"--time needs numbers or dates, not {listing(_present(frame[args.time]), 1)}"
+            f"--time needs numbers or dates, not {listing(without_gaps(frame[args.time]), 1)}"
         )
     if args.log_target:
         y = y.log()

@@ -11,7 +11,7 @@ import polars as pl
 from riata.arrays import Floats
 from riata.cli import reading
 from riata.cli.console import Notices, check_outputs
-from riata.cli.reading import Input, named
+from riata.cli.reading import Input, as_labels, named
 from riata.errors import DataWarning
 from riata.model import Model, load
 from riata.tables.files import write_table
@@ -62,7 +62,9 @@ def _predictions(
             far_rows += (done + 1 + np.flatnonzero(far))[: 5 - len(far_rows)].tolist()
         if args.id is not None:
             taken = any(column.name == args.id for column in columns)
-            columns.insert(0, frame[args.id].alias(f"{args.id} (input)" if taken else args.id))
+            columns.insert(
+                0, as_labels(frame[args.id]).alias(f"{args.id} (input)" if taken else args.id)
+            )
         done += frame.height
         yield pl.DataFrame(columns)
     if unseen:

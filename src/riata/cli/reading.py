@@ -48,6 +48,23 @@ def named(*columns: str | None) -> list[str]:
     return [column for column in columns if column is not None]
 
 
+def present(values: pl.Series) -> pl.Series:
+    """Which values are not missing."""
+    return (values.fill_nan(None) if values.dtype.is_float() else values).is_not_null()
+
+
+def without_gaps(values: pl.Series) -> pl.Series:
+    return values.filter(present(values))
+
+
+def as_labels(y: pl.Series) -> pl.Series:
+    """Whole numbers as integers, so that the class 1 does not come back as 1.0."""
+    whole = (
+        y.dtype.is_float() and ((without_gaps(y) % 1 == 0) & (without_gaps(y).abs() < 1e15)).all()
+    )
+    return y.fill_nan(None).cast(pl.Int64) if whole else y
+
+
 def read_options(args: Namespace) -> ReadOptions:
     return ReadOptions(
         encoding=args.encoding,
@@ -59,7 +76,7 @@ def read_options(args: Namespace) -> ReadOptions:
         sheet=args.sheet,
         skip_rows=args.skip_rows,
         transpose=args.transpose,
-        case_column=args.id or ReadOptions.case_column,
+        case_column=args.id or "",
         lenient=args.numeric,
         verbatim=named(args.id),
     )
@@ -86,6 +103,7 @@ def typed_options(
     return replace(
         options,
         columns=[*numeric, *text, *options.verbatim],
+        verbatim=[name for name in options.verbatim if name not in (*numeric, *text)],
         numeric=numeric,
         categorical=text,
         lenient=[*options.lenient, *lenient],

@@ -22,6 +22,12 @@ _FIGURES = {
     "misclassification": "misclassified",
     "auc": "AUC",
 }
+_OLS = {
+    "sigma": "residual standard deviation",
+    "adjusted_r_squared": "adjusted R²",
+    "aic": "AIC",
+    "bic": "BIC",
+}
 
 
 @dataclass
@@ -30,6 +36,7 @@ class Outcome:
     choice: Choice
     n_rows: int
     out_of_fold: dict[str, float] | None = None
+    in_sample: dict[str, float] | None = None  # only where there is nothing better
     test: dict[str, float] | None = None
 
 
@@ -44,11 +51,11 @@ def _figures(figures: dict[str, float]) -> str:
 
 
 def _kind(model: Model) -> str:
-    settings, kind = model.settings, model.method
+    settings, kind = model.settings, model.method.replace("_", " ")
     has_ridge = settings.get("lambda2") or settings.get("l1_ratio", 1) < 1
     if has_ridge and "corrected" in settings and "ridge" not in kind and "naive" not in kind:
         kind += " (corrected)" if settings["corrected"] else " (naive, not corrected)"
-    implied = {"lasso": {"l1_ratio": 1}, "ridge": {"l1_ratio": 0}}.get(model.method, {})
+    implied = ("l1_ratio", "lambda2") if "lasso" in kind else ("l1_ratio",) * (kind == "ridge")
     settings = {name: value for name, value in settings.items() if name not in implied}
     values = [f"{n} {format_value(settings[n])}" for n in _SETTINGS if settings.get(n) is not None]
     return ", ".join([kind, *values])
@@ -77,18 +84,13 @@ def sentences(outcome: Outcome) -> list[str]:
     units = " (in the original units)" if model.log_target else ""
     if outcome.out_of_fold:
         lines.append(f"Out of fold{units}: {_figures(outcome.out_of_fold)}.")
+    if outcome.in_sample:
+        lines.append(f"On the rows that it was fitted to{units}: {_figures(outcome.in_sample)}.")
     if model.inference is not None:
-        fit = {
-            "sigma": "residual standard deviation",
-            "r_squared": "R²",
-            "aic": "AIC",
-            "bic": "BIC",
-        }
-        fit["adjusted_r_squared"] = "adjusted R²"
-        shown = (f"{label} {format_value(getattr(model.inference, n))}" for n, label in fit.items())
-        lines.append(
-            f"On the training rows{' (logarithms)' * model.log_target}: {', '.join(shown)}."
+        shown = (
+            f"{label} {format_value(getattr(model.inference, n))}" for n, label in _OLS.items()
         )
+        lines.append(f"Least squares{' (logarithms)' * model.log_target}: {', '.join(shown)}.")
     if outcome.test:
         rows = counted(int(outcome.test["rows"]), "test row")
         lines.append(f"On {rows}{units}: {_figures(outcome.test)}.")
@@ -142,7 +144,9 @@ def candidates(choice: Choice) -> Table | None:
 def _terms(choice: Choice) -> tuple[Table, Table]:
     """The kept terms, and apart from them those that rest on few rows."""
     table = choice.model.table()
-    columns = {name: table[name] for name in table if name not in ("column", "reliable")}
+    columns: dict[str, Any] = {
+        name: table[name] for name in table if name not in ("column", "reliable")
+    }
     if choice.simpler is not None:
         simpler = choice.simpler.table()
         keys = [name for name in ("term", "class") if name in table]
@@ -157,6 +161,8 @@ def _coefficients(choice: Choice, top: int) -> list[str]:
     model = choice.model
     if model.coef.ndim == 1:
         intercept = f"Intercept: {format_value(model.intercept)}"
+        if model.inference is not None:
+            intercept += f" (standard error {format_value(model.inference.intercept_std_error)})"
     else:
         intercept = Table({"class": model.classes, "intercept": model.intercept}).to_text(top)
     if not model.size:
@@ -233,6 +239,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
         "candidates": None if choice.candidates is None else choice.candidates.rows(),
         "kept_by_1se": choice.simpler and list(dict.fromkeys(choice.simpler.table()["term"])),
         "out_of_fold": outcome.out_of_fold,
+        "in_sample": outcome.in_sample,
         "test": outcome.test,
     }
     return {

@@ -27,6 +27,7 @@ _GLYPHS = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | {
 _CURRENCY = r"(?:R\$|US\$|[$€£¥￥元])"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{0} ]\d{{3}})+(?:[{1}]\d*)?$"
 EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 215.000: the only form that reads both ways
+_UNTIDY = r"^ | $|[^ -~]|[.,]0$"
 
 _CLOCK = r"(?:[T ]+\d{1,2}:\d\d.*)?$"
 _DAYS = (
@@ -48,7 +49,7 @@ def _null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:
 
 def tidy(cells: pl.Series, options: ReadOptions) -> pl.Series:
     """Cells without padding, in one Unicode form, and null where they spell "missing"."""
-    cells = cells.str.replace_all("\u00a0", " ", literal=True).str.strip_chars(" \t\n\0\u3000")
+    cells = cells.str.replace_all("\u00a0", " ", literal=True).str.strip_chars(" \t\n\u3000")
     cells = cells.str.normalize("NFC")
     return _null_where(cells, cells.is_in(missing_words(options)))
 
@@ -56,8 +57,10 @@ def tidy(cells: pl.Series, options: ReadOptions) -> pl.Series:
 def to_text(cells: pl.Series, options: ReadOptions) -> pl.Series:
     """Cells as levels. 12.0 is the level 12: programs differ in how they write whole numbers."""
     distinct = cells.unique()
+    if not (distinct.str.contains(_UNTIDY) | distinct.is_in(missing_words(options))).any():
+        return cells
     levels = tidy(distinct, options).str.replace(r"^(-?\d+)[.,]0$", "$1")
-    return cells if levels.equals(distinct) else cells.replace_strict(distinct, levels)
+    return cells.replace_strict(distinct, levels)
 
 
 def is_no_number(tidied: pl.Series, options: ReadOptions) -> pl.Series:

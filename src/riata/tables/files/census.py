@@ -83,6 +83,11 @@ class Census:
         if not is_text.all():
             filled = frame.height - np.array(frame.null_count().row(0))
             self["number"][columns[~is_text]] += filled[~is_text]
+        if block.worded:
+            worded = np.array([name in block.worded for name in names])
+            self["word"][columns[worded]] += frame.height
+            self.several_words[columns[worded]] = True
+            is_text &= ~worded
         if is_text.any() and frame.height:
             stacked = cells.stack(frame, [names[j] for j in np.flatnonzero(is_text)])
             self.add_text(stacked, columns[is_text], block.places, where)
@@ -168,7 +173,7 @@ def settle(census: Census, source: Source) -> Types:
     numeric = declared | (free & mostly & ~codes & ~grades & ~worded)
     dates = free & ~numeric & (2 * census["date"] > words + numbers)
 
-    for j in np.flatnonzero(numeric & ~lenient & (words > 0))[:1]:
+    for j in np.flatnonzero(numeric & ~lenient & (words > 0))[:1].tolist():
         more = f" ({words[j]:,} such cells)" if words[j] > 1 else ""
         fixes = "--numeric COLUMN reads every word as missing"
         fixes += "" if declared[j] else "; --categorical COLUMN or --drop COLUMN also settle it"
@@ -176,7 +181,7 @@ def settle(census: Census, source: Source) -> Types:
             f"{census.quote('word', j)}, which is not a number{more}. Correct it, or: "
             f"--missing WORD reads that word as missing; {fixes}"
         )
-    for j in np.flatnonzero(lenient & (words > 0)):
+    for j in np.flatnonzero(lenient & (words > 0)).tolist():
         notify(f"{census.quote('word', j)}; {words[j]:,} such cells are read as missing")
     if (mixed := free & ~numeric & ~codes & ~dates & (numbers > 0)).any():
         notify(f"Read as categories, for mixing numbers and words: {listing(names[mixed])}")
@@ -189,7 +194,7 @@ def settle(census: Census, source: Source) -> Types:
     shown = ((census["point"] > 0) != (census["comma"] > 0)) & (options.decimal is None) & ~plain
     kinds[numeric] = np.where(shown, own, decimal or ".")[numeric]
     kinds[free & (words > 0) & (census["truth"] == words) & (numbers == 0)] = "boolean"
-    kinds[dates] = [_date_order(census, j) for j in np.flatnonzero(dates)]
+    kinds[dates] = [_date_order(census, j) for j in np.flatnonzero(dates).tolist()]
     kinds[verbatim] = "verbatim"
     empty = free & (numbers + words + census["blank"] == 0)
     kept = {
@@ -207,7 +212,7 @@ def _decimal(census: Census, source: Source, numeric: Bools, plain: Bools) -> st
     decimal = shown or options.usual_decimals.get(source.delimiter or "")
     points, commas = census["point"] > 0, census["comma"] > 0
     doubtful = numeric & (census["either"] > 0) & ((points == commas) | plain)
-    for j in np.flatnonzero(doubtful) if options.decimal is None else ():
+    for j in np.flatnonzero(doubtful).tolist() if options.decimal is None else ():
         mark = "," if "," in census.examples["either", j][0] else "."
         if decimal is None and (mark, source.delimiter) == (".", ","):
             continue  # a program that separates by commas writes decimal points

@@ -1,7 +1,6 @@
 """Delimited text, and spreadsheets, as blocks of raw cells."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,14 +9,14 @@ import polars as pl
 
 from riata.tables.files import cells, text
 from riata.tables.files.census import Census
-from riata.tables.files.layout import TOTAL, find_layout, head_bytes, is_blank
+from riata.tables.files.layout import find_layout, head_bytes, is_blank
 from riata.tables.files.names import choose_columns, name_columns, number_repeats
 from riata.tables.files.options import Block, ReadOptions
-from riata.tables.tidy import listing
 
 _FOOTER_LINES = 20
 _GZIP_RATIO = 4
 _WIDE = 1000
+_CLEARLY_TEXT = 100  # words at the top of a column, after which its cells are not examined
 
 
 def _stacked(rows: list[list[str]]) -> pl.Series:
@@ -40,7 +39,14 @@ class Delimited:
         names = name_columns(self.layout.header, options)
         self.names, self._all_names = choose_columns(names, options), number_repeats(names)
         self._piece_bytes *= min(1 + len(names) // _WIDE, 16)  # each piece costs by the column
-        self.plain, self.decimal = self._plain_numbers()
+        census, head = Census(self._all_names, options), self.layout.head
+        if head and not options.transpose:
+            census.add_text(_stacked(head), np.arange(len(names)), np.arange(len(head)))
+        self.plain, self.decimal = self._plain_numbers(census)
+        worded = (census["word"] >= _CLEARLY_TEXT) & census.several_words
+        worded &= census["number"] + census["date"] + census["truth"] == 0
+        worded &= ~census.among([*options.numeric, *options.lenient])
+        self._worded = frozenset(self._all_names[j] for j in np.flatnonzero(worded))
         size = path.stat().st_size * (_GZIP_RATIO if text.is_compressed(path) else 1)
         row_bytes = np.mean([len(",".join(row)) + 1 for row in self.layout.head] or [1])
         self.n_bytes = int(8 * len(self.names) * size / row_bytes)
@@ -62,13 +68,11 @@ class Delimited:
                 break
         return head[: head.find(b"\n", size) + 1 or None].decode()
 
-    def _plain_numbers(self) -> tuple[dict[str, pl.DataType], str | None]:
+    def _plain_numbers(self, census: Census) -> tuple[dict[str, pl.DataType], str | None]:
         """The columns that the first rows show to be numbers, and their decimal mark."""
         options, head = self._options, self.layout.head
         if options.transpose or not head:
             return {}, None
-        census = Census(self._all_names, options)
-        census.add_text(_stacked(head), np.arange(len(self._all_names)), np.arange(len(head)))
         count = census["number"]
         numbers = (count > 0) & (census["word"] + census["padded"] == 0)
         numbers &= ~census.among([*options.categorical, *options.verbatim])
@@ -97,8 +101,8 @@ class Delimited:
             block = self._regular(piece, line, lines, plain) or self._irregular(piece, line)
             line += lines
             if not block.frame.is_empty():
-                whole = list(names) == self._all_names
-                yield block if whole else replace(block, frame=block.frame[list(names)])
+                frame = block.frame if list(names) == self._all_names else block.frame[list(names)]
+                yield Block(frame, block.places, self._worded)
 
     def _data(self) -> Iterator[tuple[bytes, int]]:
         """The text between header and footer, in pieces, each with its count of lines."""
@@ -118,23 +122,14 @@ class Delimited:
     def _without_footer(self, piece: bytes) -> bytes:
         """The last piece, less blank rows, notes and a row of totals at its end."""
         end, notes, head = len(piece), 0, self.layout.head
-        while end and len(self._all_names) > 1:
+        while end and len(self._all_names) > 1 and notes < _FOOTER_LINES:
             start = piece.rfind(b"\n", 0, end - 1) + 1
-            line = piece[start:end].decode()
-            if line.count(self.layout.dialect.quote) % 2:
+            label = self.layout.footer_label(piece[start:end].decode())
+            if label is None:
                 break
-            row = self.layout.dialect.split(line, 0, strict=False)[0]
-            if not is_blank(row):
-                j, label = next((j, cell.strip()) for j, cell in enumerate(row) if cell.strip())
-                # A file cut short ends without a line end; "Total" may be a level like any other.
-                note = len(row) == 1 and (line.endswith("\n") or label == "```")
-                total = TOTAL.fullmatch(label) and len(head) > 3 and len(row) == len(head[0])
-                total = total and not any(other[j].strip() == label for other in head[:-1])
-                if notes == _FOOTER_LINES or not (total or (note and not label[0].isdigit())):
-                    break
-                self.notices[f"the row {listing([label])} below the table is left out"] = None
-                notes += 1
-            end = start
+            if label:
+                self.notices[f"the row {label[:60]!r} below the table is left out"] = None
+            end, notes = start, notes + bool(label)
         if len(self._all_names) == 1:
             end = len(piece.rstrip())
         if not end and not head and self._options.keep_empty_rows:
@@ -184,7 +179,7 @@ class Delimited:
                 if bare.str.starts_with(dialect.quote).any() or bare.str.ends_with('"').any():
                     return False
                 inside = int(stacked.str.count_matches(dialect.delimiter, literal=True).sum())
-            blank = (bare.fill_null("") == "").to_numpy().reshape(len(texts), -1).all(axis=0)
+            blank &= (bare.fill_null("") == "").to_numpy().reshape(len(texts), -1).all(axis=0)
         for name in numbers:
             if not blank.any():
                 break

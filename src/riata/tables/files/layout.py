@@ -13,7 +13,8 @@ from riata.tables.files.options import ReadOptions
 
 _HEAD_BYTES = 1 << 16
 _TITLE_ROWS = 200  # the header is looked for this far down
-TOTAL = re.compile(r"(grand )?totals?( geral)?:?|totais|sum|soma|合计|总计", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?( geral)?:?|totais|sum|soma|合计|总计", re.IGNORECASE)
+_NOTE = re.compile(r"[^\d]+[:\uff1a]\s*\S|[*#] ?\w+ ")  # "Source: ...", "* estimated ..."
 _NUMBER = re.compile(r"\W*\d[\d.,\s]*([eE][-+]?\d+)?\W*")
 
 
@@ -54,6 +55,26 @@ class Layout:
     skipped: int  # lines before the first row of data
     head: list[list[str]]  # the first rows of data
     notices: list[str]
+
+    def footer_label(self, line: str) -> str | None:
+        """What a line at the table's end says if it is a note or total; "" if blank; else None."""
+        if line.count(self.dialect.quote) % 2:
+            return None
+        row = self.dialect.split(line, 0, strict=False)[0]
+        filled = [(j, cell.strip()) for j, cell in enumerate(row) if cell.strip()]
+        if not filled:
+            return ""
+        j, label = filled[0]
+        if len(row) == 1:  # a file that was cut short ends without a line end
+            is_footer = label == "```" or (line.endswith("\n") and not _has_number(row))
+        elif len(filled) == 1 and j == 0 and len(row) > 2 and _NOTE.match(label):
+            is_footer = True
+        else:  # "Total" may also be a level like any other
+            is_footer = (
+                bool(_TOTAL.fullmatch(label)) and j < len(self.header) and len(self.head) > 3
+            )
+            is_footer = is_footer and sum(other[j].strip() == label for other in self.head) < 2
+        return label if is_footer else None
 
 
 def head_bytes(text: bytes) -> int:
@@ -126,13 +147,18 @@ def find_layout(text: str, options: ReadOptions) -> Layout:
     lines = [line for line, row in numbered.items() if not is_blank(row)]
     if options.skip_rows is None:  # comments, unless they are as wide as the table ("#id,x,y")
         width = max((len(numbered[line]) for line in lines[-3:]), default=0)
-        while lines and numbered[lines[0]][0].startswith("# ") and len(numbered[lines[0]]) < width:
+        while lines and numbered[lines[0]][0].startswith("#") and len(numbered[lines[0]]) != width:
             del lines[0]
     rows = [numbered[line] for line in lines]
     if not rows:
         raise ValueError("it is empty")
     index = _header_index(rows) if options.skip_rows is None else 0
     header, head = rows[index], rows[index + 1 :]
+    if index and all(map(_NUMBER.fullmatch, header)):
+        raise ValueError(
+            f"line {lines[index]} has more cells than the lines above, but is no header. If its "
+            "commas are decimal marks, use --delimiter ';'; else give --skip-rows"
+        )
     notices = [f"the header is on line {lines[index]} (--skip-rows changes that)"] if index else []
     # R's write.table has no header cell for its row names.
     if len(header) > 1 and {len(row) for row in head[:5]} == {len(header) + 1}:

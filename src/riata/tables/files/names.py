@@ -38,7 +38,7 @@ def require_columns(names: Sequence[str], wanted: Iterable[str]) -> None:
     present, wanted = set(names), list(wanted)
     if absent := [name for name in wanted if name not in present]:
         folded = {name.casefold(): name for name in present.difference(wanted)}
-        near = difflib.get_close_matches(absent[0].casefold(), sorted(folded), n=1)
+        near = difflib.get_close_matches(absent[0].casefold(), sorted(folded), n=1, cutoff=0.7)
         hint = f"did you mean {folded[near[0]]!r}?" if near else f"it has {listing(names, 12)}"
         raise ValueError(f"no column {listing(absent)}; {hint}")
 
@@ -55,11 +55,12 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
     return chosen
 
 
-def number_repeats(names: Iterable[str]) -> list[str]:
+def number_repeats(names: Sequence[str]) -> list[str]:
     """The names, with "x (2)", "x (3)" ... for later uses of "x"."""
-    seen: Counter[str] = Counter()
-    numbered = []
+    taken, uses, numbered = set(names), Counter[str](), []
     for name in names:
-        seen[name] += 1
-        numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        uses[name] += 1
+        while uses[name] > 1 and f"{name} ({uses[name]})" in taken:
+            uses[name] += 1
+        numbered.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
     return numbered

@@ -62,6 +62,7 @@ class Block:
 
     frame: pl.DataFrame
     places: Ints  # where each row stands in the file, from 1
+    worded: frozenset[str] = frozenset()  # columns that the first rows show to be text
 
 
 class Source(Protocol):

@@ -26,7 +26,9 @@ def _plain_type(name: str, dtype: pl.DataType) -> pl.DataType:
 
 
 class Parquet:
-    unit, delimiter, decimal = "row", None, None
+    unit = "row"
+    delimiter: str | None = None
+    decimal: str | None = None
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         if options.transpose:

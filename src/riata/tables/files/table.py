@@ -66,11 +66,12 @@ def _open(path: Path, options: ReadOptions) -> Source:
             return Parquet(path, options)
         content = sheet = None
         if path.suffix.lower() in _WORKBOOKS:
-            content, sheet = sheet_as_text(path, options.sheet)
+            content, sheet = sheet_as_text(path, options)
             options = replace(options, delimiter="\t")
-        source = (Transposed if options.transpose else Delimited)(path, options, content)
+        reader = Transposed if options.transpose else Delimited
+        source: Source = reader(path, options, content)
         if sheet and not options.sheet:
-            source.notices[f"read from its first sheet, {sheet!r} (--sheet picks another)"] = None
+            source.notices[f"read from the sheet {sheet!r} (--sheet picks another)"] = None
         return source
 
 

@@ -29,7 +29,7 @@ def _encoding(chunk: bytes) -> str:
     # Digits and repeats say nothing of an encoding, and mislead: show each foreign word once.
     sample = chunk[:200_000]
     if b"\0" not in sample:
-        start = max(re.search(rb"[\x80-\xff]|$", chunk).start() - 40, 0)  # type: ignore[union-attr]
+        start = max(int(np.argmax(np.frombuffer(chunk, np.uint8) > 127)) - 40, 0)
         words = re.findall(rb"[@-~\x80-\xff]+", chunk[start : start + 2_000_000])
         sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
     found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
@@ -48,8 +48,10 @@ def utf8_chunks(
             size = piece_bytes
             if decoder is None and (encoding or not chunk.isascii() or b"\0" in chunk[:1000]):
                 chunk += file.read(_FIRST_PIECE_BYTES)
-                if not encoding and not (encoding := _encoding(chunk)).lower().startswith("utf"):
-                    notices[f"read as {encoding} text (--encoding changes that)"] = None
+                if not encoding:
+                    encoding = _encoding(chunk)
+                    if not encoding.lower().startswith("utf"):
+                        notices[f"read as {encoding} text (--encoding changes that)"] = None
                 decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 yield decoder.decode(chunk, not file.peek(1)).encode() if decoder else chunk
@@ -86,4 +88,5 @@ def whole_rows(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _plain_ends(text: bytes) -> bytes:
+    text = text.replace(b"\0", b"") if b"\0" in text else text  # fixed-width exports pad with NUL
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text

@@ -7,16 +7,29 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from riata.tables.files.cells import readings
 from riata.tables.files.delimited import Delimited
 from riata.tables.files.names import choose_columns, name_columns, number_repeats
 from riata.tables.files.options import Block, ReadOptions
 from riata.tables.tidy import listing
 
 
+def _annotations(frame: pl.DataFrame, columns: list[int]) -> list[int]:
+    """Leading columns that describe the genes (symbol, description) and are no samples."""
+
+    def is_numeric(j: int) -> bool:
+        values = readings(frame[:1000, j].cast(pl.String).drop_nulls().str.strip_chars())
+        return 2 * values.select(pl.coalesce("point", "comma")).to_series().count() > len(values)
+
+    first = next((place for place, j in enumerate(columns[:10]) if is_numeric(j)), 0)
+    return columns[:first] if first and is_numeric(columns[-1]) else []
+
+
 class Transposed:
     """A text file with a column for each case, and the names of the variables in its first."""
 
     unit = "column"
+    decimal: str | None = None
 
     def __init__(self, path: Path, options: ReadOptions, content: bytes | None = None) -> None:
         file = Delimited(path, replace(options.restricted(()), columns=None), content)
@@ -25,13 +38,18 @@ class Transposed:
             raise ValueError("it has no rows of data")
         frame, header = pl.concat(frames), file.layout.header
         self.path, self.delimiter, self.notices = path, file.delimiter, file.notices
-        self.n_bytes, self.decimal = 0, None  # it is in memory already
+        self.n_bytes = 0  # it is in memory already
         self.plain: dict[str, pl.DataType] = {}
         labels = frame.to_series().fill_null("").str.strip_chars().to_list()
         numbered = number_repeats(labels)
         if repeats := [old for old, new in zip(labels, numbered, strict=True) if old != new]:
             self.notices[f"repeated names are numbered: {listing(dict.fromkeys(repeats))}"] = None
         kept = [j for j in range(1, frame.width) if header[j].strip() or frame[:, j].count()]
+        if notes := _annotations(frame, kept):
+            self.notices[
+                f"left out, as describing the rows: {listing(header[j] for j in notes)}"
+            ] = None
+            kept = kept[len(notes) :]
         names = name_columns([options.case_column, *numbered], options)
         self.names = choose_columns(names, options)
         self._frame = frame[:, kept].transpose(column_names=names[1:])

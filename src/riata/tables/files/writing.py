@@ -41,4 +41,8 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | N
                 [_as_text(c).alias(c.name) if c.dtype == pl.String else c for c in frame]
             )
             safe.columns = _as_text(pl.Series(frame.columns)).to_list()
-            file.write(safe.write_csv(include_header=count == 0, separator=separator).encode())
+            text = memoryview(
+                safe.write_csv(include_header=not count, separator=separator).encode()
+            )
+            while text:  # an unbuffered standard output may take only a part
+                text = text[file.write(text) :]
