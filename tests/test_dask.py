@@ -1,5 +1,6 @@
 """Dask collections and files on a real cluster of two worker processes."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from large_data import CUTS, TIGHT, assert_same_cv, assert_same_model, batches_of, problem, table
 
 import riata
+from riata.cli import main
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -44,7 +46,7 @@ def blocked(X):
 
 def partitioned(whole):
     parts = [part.to_pandas() for (part,) in batches_of(whole)]
-    return dd.from_delayed(list(map(dask.delayed, parts)), meta=parts[-1][:0], verify_meta=False)
+    return dd.from_delayed(list(map(dask.delayed, parts)), meta=parts[-1][:0])
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
@@ -57,7 +59,7 @@ def test_arrays_give_the_answer_in_memory(client, family):
     )
     assert_same_cv(found, expected)
     predicted = found.best().predict(blocked(X), given["offset"])
-    assert predicted.chunks == (BLOCKS,)
+    assert predicted.shape == (600,)
     assert predicted.compute().tolist() == pytest.approx(
         expected.best().predict(X, offset).tolist(), abs=1e-8
     )
@@ -79,6 +81,21 @@ def test_frames_with_levels_and_gaps(client):
     np.testing.assert_allclose(
         found.best().predict(frame).compute(), expected.best().predict(whole), atol=1e-8
     )
+
+
+def test_the_command_line_uses_a_running_cluster(cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)  # which is not the workers' folder
+    for number, (part,) in enumerate(batches_of(table().drop("label"))):
+        part.write_parquet(f"{number}.parquet", row_group_size=100)
+
+    def coefficients(*flags):
+        assert main(["fit", "*.parquet", "--target", "y", "--json", *flags]) == 0
+        return json.loads(capsys.readouterr().out)["coefficients"]
+
+    tasks = cluster.scheduler.n_tasks
+    found = coefficients("--scheduler", cluster.scheduler_address)
+    assert cluster.scheduler.n_tasks > tasks + 10
+    assert found == pytest.approx(coefficients(), abs=1e-8)
 
 
 def marked_block(block, marker):
@@ -106,7 +123,11 @@ def test_only_summaries_travel(client):
 
     def received():
         return sum(
-            client.run(lambda dask_worker: dask_worker.transfer_incoming_bytes_total).values()
+            client.run(
+                lambda dask_worker: sum(
+                    entry["total"] for entry in dask_worker.transfer_incoming_log
+                )
+            ).values()
         )
 
     before = received()

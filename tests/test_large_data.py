@@ -1,5 +1,7 @@
 """Batches, files and memory-mapped arrays give the answers of the same rows in memory."""
 
+import json
+import pickle
 import tracemalloc
 from functools import partial
 
@@ -11,6 +13,7 @@ import scipy.sparse as sp
 from large_data import TIGHT, assert_same_cv, assert_same_model, batches_of, problem, table
 
 import riata
+from riata.cli import main, streaming
 from riata.errors import DataWarning
 from riata.methods.chunked import passes, prepare_chunked
 
@@ -135,6 +138,49 @@ def test_plain_tables_take_one_pass_and_a_late_gap_one_more():
         whole.iloc[-2, 1] = np.nan
     with pytest.raises(ValueError, match=r"read only once.*'x1'"):
         riata.cv_path((part for (part,) in batches_of(whole)), "y")
+
+
+def test_an_iterator_may_carry_identifiers_and_dates():
+    X, y, *_ = problem()
+    whole = pd.DataFrame(X).add_prefix("x").assign(y=y, id=range(600), day=pd.Timestamp(0))
+    with pytest.warns(DataWarning, match="Left out"):
+        found = riata.cv_path((part for (part,) in batches_of(whole)), "y")
+    np.testing.assert_allclose(found.best().coef, riata.cv_path(X, y).best().coef, atol=1e-8)
+    assert_same_model(pickle.loads(pickle.dumps(found)).path.at(0.1), found.path.at(0.1))
+
+
+@pytest.mark.parametrize("target", ["y", "label"])
+def test_the_command_line_streams_what_does_not_fit(tmp_path, monkeypatch, capsys, target):
+    monkeypatch.chdir(tmp_path)
+    whole = table().with_columns(label=(pl.col("label") == "high").cast(pl.Int8))
+    for number, (part,) in enumerate(batches_of(whole.drop("y" if target != "y" else "label"))):
+        part.write_csv(f"{number}.csv")
+    printed = []
+    for memory, name in ((1 << 40, "loaded.json"), (10_000, "streamed.json")):
+        monkeypatch.setattr(streaming, "memory_limit", lambda memory=memory: memory)
+        assert main(["fit", "*.csv", "--target", target, "--save", name]) == 0
+        printed.append("in batches" in "".join(capsys.readouterr()))
+    assert printed == [False, True]
+    found, expected = riata.load("streamed.json"), riata.load("loaded.json")
+    assert found.feature_names == expected.feature_names
+    assert json.dumps(np.asarray(found.classes).tolist()) == ("null" if target == "y" else "[0, 1]")
+    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-8 if target == "y" else 1e-5)
+
+
+def test_a_truncated_file_leaves_no_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    whole = table().drop("label")
+    for name in "ab":
+        whole.write_csv(f"{name}.csv.gz", compression="gzip")
+    assert main(["fit", "a.csv.gz", "--target", "y", "--stream", "--save", "model.json"]) == 0
+    (tmp_path / "b.csv.gz").write_bytes((tmp_path / "a.csv.gz").read_bytes()[:-200])
+    for command in (
+        ["fit", "*.gz", "--target", "y", "--stream", "--save", "out.json"],
+        ["predict", "model.json", "*.gz", "--output", "out.csv"],
+    ):
+        assert main(command) != 0
+        assert "b.csv.gz" in capsys.readouterr().err
+    assert {path.name for path in tmp_path.iterdir()} == {"a.csv.gz", "b.csv.gz", "model.json"}
 
 
 @pytest.mark.filterwarnings("ignore::riata.errors.DataWarning")

@@ -69,7 +69,7 @@ class Partitions:
         return "Dask data", Batch(*map(_no_rows, self._whole))
 
     def memory(self) -> int:
-        client = getattr(dask.base.get_scheduler(), "__self__", None)
+        client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
         workers = client.scheduler_info()["workers"] if hasattr(client, "scheduler_info") else {}
         limits = [worker["memory_limit"] for worker in workers.values()]
         return int(min([memory_limit(), *filter(None, limits)]))
@@ -88,7 +88,7 @@ class Partitions:
         earlier = None
         if self._ledger is not None:
             earlier = list(accumulate((tally for tally, _ in self._ledger), initial=Counter()))
-        job = _opaque(_Pass(read, work, merge, self._ledger, earlier))
+        job = dask.delayed(_Pass(read, work, merge, self._ledger, earlier), traverse=False)
         level = [
             dask.delayed(_summarise)(job, number, place, X if needs_X else None, *parts)
             for number, (place, X, *parts) in enumerate(self._cut[1])
@@ -121,26 +121,7 @@ class FilePartitions(Partitions):
         parts = (*self._whole[1:-1], keys)
         if not all(isinstance(part, str | None) for part in parts):
             raise TypeError("on a cluster, y, weights, offsets and folds must be columns' names")
-        return [(place, _Opaque(piece), *parts) for place, piece in self._whole.X.pieces_by_file()]
-
-
-class _Opaque:
-    """A function that Dask must pass on as it is, and not search for tasks."""
-
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self._function = function
-
-    def __call__(self) -> Any:
-        return self._function()
-
-
-def _opaque(value: Any) -> Any:
-    """`value` as the result of one task, which each worker fetches once."""
-    return dask.delayed(_Opaque.__call__)(_Opaque(partial(_identity, value)))
-
-
-def _identity(value: Any) -> Any:
-    return value
+        return [(place, piece, *parts) for place, piece in self._whole.X.pieces_by_file()]
 
 
 def _no_rows(part: Any) -> Any:

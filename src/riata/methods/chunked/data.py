@@ -14,7 +14,7 @@ from riata.design.chunks import Chunk, Summary
 from riata.design.dealing import DEFAULT_SEED, check_count, deal_groups, require_classes
 from riata.design.moments import fold_moments
 from riata.methods.chunked.census import Census, add_key_tallies, by_class, key_tally
-from riata.methods.chunked.passes import ByKey, Dealer, Hopeful, InOrder, Summariser
+from riata.methods.chunked.passes import ByKey, Dealer, Gathered, Hopeful, InOrder, Summariser
 from riata.methods.chunked.rows import Batch, Reader, Source, located
 from riata.methods.chunked.stream import ONE_PASS, FileStream, Stream
 from riata.methods.data import Data
@@ -23,8 +23,10 @@ from riata.runtime.threads import Workers
 from riata.tables import inputs
 from riata.tables.batches import is_dask
 from riata.tables.encoding import Encoding
-from riata.tables.frames import Kind
+from riata.tables.frames import Frame, Kind
 from riata.tables.learning import learn
+from riata.tables.survey import named_as_identifier
+from riata.tables.tidy import listing
 
 _COPIES = 3  # of each fold's summary: two that are being merged, and the result
 
@@ -45,7 +47,9 @@ class ChunkedData(Data):
         self._source, self._read, self._form = source, replace(read, form=rows.form), rows.form
         if not rows.form.width:
             raise ValueError("X is empty: it has 0 columns")
-        self._looks_plain = rows.form.names is None or self._is_plain(rows.X)
+        self._looks_plain, self._unlikely = True, list[str]()
+        if isinstance(rows.X, Frame):
+            self._guess(rows.X)
         self._n_jobs: int | None = None
         self._folds_with_room = 0
         self._census: Census | None = None
@@ -64,10 +68,11 @@ class ChunkedData(Data):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of a result keeps what is known of the rows, but cannot read them again."""
-        return self.__dict__ | {"_source": Stream.spent(), "repeatable": False}
+        source = Stream.spent("this needs the training rows, which a pickled result does not keep")
+        return self.__dict__ | {"_source": source, "repeatable": False}
 
     @property
-    def chunks(self) -> "Passes":  # type: ignore[override]
+    def chunks(self) -> "Passes":
         return Passes(self)
 
     @property
@@ -157,19 +162,27 @@ class ChunkedData(Data):
             raise ValueError(ONE_PASS.format("listing the fold labels or groups"))
         self._counted()
         found = self._survey(key_tally, add_key_tallies, keys)
-        known = sorted({key for key, _ in found})
+        seen = sorted({key for key, _ in found})
         labels = [None] if self.classes is None else self.classes.tolist()
-        return np.array(known), np.array([[found[key, each] for each in labels] for key in known])
+        return np.array(seen), np.array([[found[key, each] for each in labels] for key in seen])
 
     @property
     def _plain_columns(self) -> list[str] | None:
-        dropped = set(self._read.choices["drop"])
-        return self._form.names and [name for name in self._form.names if name not in dropped]
+        """The columns of X, if it turns out to be as its first batch suggests."""
+        left_out = {*self._read.choices["drop"], *self._unlikely}
+        return self._form.names and [name for name in self._form.names if name not in left_out]
 
-    def _is_plain(self, frame: Any) -> bool:
-        frame.positions(self._read.choices["numeric"], "numeric")
-        kinds = frame.kinds[frame.positions(self._plain_columns)]
-        return bool((kinds <= Kind.BOOLEAN).all()) and not self._read.choices["categorical"]
+    def _guess(self, frame: Frame) -> None:
+        """From the first batch: which columns will be left out, and if the rest are numbers."""
+        choices = self._read.choices
+        unlikely = frame.kinds >= Kind.DATE
+        for position, name in enumerate(frame.names):
+            if named_as_identifier(name) and not unlikely[position]:
+                unlikely[position] = len(np.unique(frame.labels(position).codes)) == frame.shape[0]
+        unlikely[frame.positions(choices["numeric"], "numeric")] = False
+        self._unlikely = [frame.names[position] for position in np.flatnonzero(unlikely)]
+        kinds = frame.kinds[frame.positions(self._plain_columns or [])]
+        self._looks_plain = bool((kinds <= Kind.BOOLEAN).all()) and not choices["categorical"]
 
     def _survey(self, work: Any, merge: Any, keys: Any = None) -> Any:
         with Workers(self._n_jobs) as workers:
@@ -201,30 +214,35 @@ class ChunkedData(Data):
 
     def _reduce(self, passes: "Passes", summarise: Any, merge: Any, workers: Workers) -> Any:
         source, self._n_jobs = self._source, workers.count
-        summariser = Summariser(summarise, merge, self.family, None, None, passes.dealer, True)
-        hopeful = source.sequential and not self._read.labelled and self._looks_plain
+        work = Summariser(summarise, merge, self.family, passes.dealer, source.sequential)
         if self._census is None:
             self._require_room(len(self._plain_columns or range(self._form.width)), passes.count)
-        if self._census is None and (hopeful or not self.repeatable):
-            failure = None if self.repeatable else ONE_PASS
-            if self._read.choices["categorical"]:
-                raise ValueError(ONE_PASS.format("a categorical column"))
-            hope = Hopeful(self._read, summariser, self._plain_columns, failure)
-            census, gathered = source.reduce(self._read, hope, hope.combine, workers, passes.keys)
-            self._settle(census)
-            passes.check(self.n_rows)
-            if gathered is not None and self.names == self._plain_columns:
-                return summariser.finish(gathered)
-            if not self.repeatable and self._encoding is not None:
-                left_out = [name for name in hope.columns or () if name in self._encoding.left_out]
-                raise ValueError(ONE_PASS.format(f"leaving out the columns {left_out}"))
+            promising = source.sequential and self._looks_plain and not self._read.labelled
+            if promising or not self.repeatable:
+                gathered = self._count_and_summarise(passes, work, workers)
+                if gathered is not None:
+                    return work.finish(gathered)
         passes.check(self.n_rows)
         if passes.count > self._folds_with_room:
             self._require_room(self.n_columns, passes.count)
             self._folds_with_room = passes.count
-        known = {"classes": self.classes, "encoding": self.encoding, "gathers": source.sequential}
-        work = replace(summariser, **known)
+        work = replace(work, classes=self.classes, encoding=self.encoding)
         return work.finish(source.reduce(self._read, work, work.combine, workers, passes.keys))
+
+    def _count_and_summarise(
+        self, passes: "Passes", work: Summariser, workers: Workers
+    ) -> Gathered | None:
+        """The first pass. Its summaries stand only if the census confirms the guess of X."""
+        if self._read.choices["categorical"]:
+            raise ValueError(ONE_PASS.format("a categorical column"))
+        hope = Hopeful(self._read, work, self._plain_columns, self.repeatable)
+        census, gathered = self._source.reduce(self._read, hope, hope.combine, workers, passes.keys)
+        self._settle(census)
+        passes.check(self.n_rows)
+        misjudged = sorted(set(self.names or ()) ^ set(hope.columns or ()))
+        if misjudged and not self.repeatable:
+            raise ValueError(ONE_PASS.format(f"telling whether to use {listing(misjudged)}"))
+        return None if misjudged else gathered
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from riata.design.chunks import ArrayChunks, Chunk
 from riata.design.dealing import deal
 from riata.methods.chunked.census import Census, by_class
 from riata.methods.chunked.rows import Reader, Rows, Tally
+from riata.methods.chunked.stream import ONE_PASS
 from riata.runtime.threads import Workers
 from riata.tables.encoding import Encoding
 from riata.tables.frames import Frame, Kind
@@ -33,7 +34,7 @@ class InOrder:
     totals: Ints | None
 
     def __call__(self, rows: Rows, strata: Ints | None, earlier: Tally) -> Ints:
-        place = {"before": by_class(earlier, self.classes), "totals": self.totals}
+        place: dict[str, Any] = {"before": by_class(earlier, self.classes), "totals": self.totals}
         return deal(len(rows.y), self.count, self.seed, strata=strata, **place)
 
 
@@ -64,10 +65,10 @@ class Summariser:
     summarise: Callable[[Chunk], Any]
     merge: Callable[[Any, Any], Any]
     family: str
-    classes: Array | None
-    encoding: Encoding | None
     dealer: Dealer | None
     gathers: bool  # small batches may wait for each other, since no rows would have to travel
+    classes: Array | None = None
+    encoding: Encoding | None = None
 
     def __call__(self, rows: Rows, earlier: Tally, workers: Workers) -> Gathered:
         if not len(rows.y):
@@ -114,7 +115,7 @@ class Hopeful:
     read: Reader
     summariser: Summariser
     columns: list[str] | None  # of tables
-    on_failure: str | None  # the error, if there can be no second pass
+    repeatable: bool
 
     def __call__(
         self, rows: Rows, earlier: Tally, workers: Workers
@@ -129,10 +130,10 @@ class Hopeful:
             plain = census.survey.kinds[positions] <= Kind.BOOLEAN
             plain &= census.survey.counts[positions] == len(rows.y)
             if not plain.all():
-                if self.on_failure is None:
+                if self.repeatable:
                     return census, None
                 column = self.columns[plain.argmin()]
-                raise ValueError(self.on_failure.format(f"the text or the gap in {column!r}"))
+                raise ValueError(ONE_PASS.format(f"the text or the gap in {column!r}"))
             X = X.numbers(positions)
         return census, self.summariser.of_matrix(X, rows, earlier, workers)
 

@@ -94,7 +94,7 @@ class Reader:
             raise ValueError("y is required: give (X, y) batches, or the name of y's column")
         X, parts = _separated(batch)
         y = self._response(parts["y"])
-        kept = np.ones(len(y), dtype=bool)
+        kept: Any = np.ones(len(y), dtype=bool)
         if isinstance(X, Frame) and len(y):
             kept = ~inputs.missing_entries(y).reshape(len(y), -1).any(axis=1)
         unanswered = len(y) - int(np.count_nonzero(kept))

@@ -43,12 +43,12 @@ class Stream:
         self.repeatable = not isinstance(batches, Iterator)
         self._started: Iterator[tuple[str, Any]] | None = None
         self._seen: tuple[Tally, int] | None = None
-        self._spent = False
+        self._spent: str | None = None  # why there can be no further pass
 
     @staticmethod
-    def spent() -> "Stream":
+    def spent(reason: str) -> "Stream":
         stream = Stream(iter(()), Batch(None))
-        stream._spent = True
+        stream._spent = reason
         return stream
 
     def memory(self) -> int:
@@ -57,7 +57,7 @@ class Stream:
     def first(self) -> tuple[str, Batch]:
         batches = self._open()
         for place, item in batches:
-            self._started, self._spent = chain([(place, item)], batches), False
+            self._started, self._spent = chain([(place, item)], batches), None
             return place, self._completed(item, self._shared, 0)
         raise ValueError("X is empty: it gave no batch")
 
@@ -96,8 +96,9 @@ class Stream:
 
     def _open(self) -> Iterator[tuple[str, Any]]:
         if self._spent:
-            raise ValueError(ONE_PASS.format("this"))
-        started, self._started, self._spent = self._started, None, not self.repeatable
+            raise ValueError(self._spent)
+        started, self._started = self._started, None
+        self._spent = None if self.repeatable else ONE_PASS.format("what was asked")
         return started or self._items()
 
     def _read(self, read: Reader, shared: Batch) -> Iterator[tuple[str, Rows, Tally]]:
