@@ -105,6 +105,7 @@ def test_the_worst_row_is_numbered_as_in_the_input_and_predicted_out_of_fold(rep
 
 def test_rare_levels_and_correlated_columns_are_set_apart(report):
     assert "<i>rare</i>" in table_after(report, "Unreliable")[0][0]
+    assert html.escape("Mostly from unreliable terms: 'kind'.") in report
     assert {row[1] for row in table_after(report, "Correlated groups")} == {"建筑面积", "twin"}
 
 

@@ -211,6 +211,21 @@ def test_classifiers_agree_on_sparse_input_and_given_class_weights():
     compare("LogisticRegression", options, sparse.csr_matrix(X), two, {})
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_class_without_weight_keeps_its_place_and_gets_no_probability(class_weight):
+    labels, used = np.where(np.arange(63) < 5, -1, three), np.arange(63) >= 5
+    model = ours.LogisticRegression(class_weight=class_weight).fit(X, labels, used * 1.0)
+    # Balancing shares the total weight among four classes here, and among three there.
+    without = ours.LogisticRegression(class_weight=class_weight, C=0.75 if class_weight else 1)
+    expected = np.column_stack([np.zeros(63), without.fit(X[used], labels[used]).predict_proba(X)])
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
+
+
+def test_a_class_without_weight_is_fitted_where_there_is_no_intercept():
+    options = NEWTON | {"fit_intercept": False, "class_weight": {1: 0.0}}
+    compare("LogisticRegression", options, X, three, {})
+
+
 def test_liblinear_is_honoured_only_without_its_penalised_intercept():
     options = {"solver": "liblinear", "l1_ratio": 1, "C": 0.3}
     through_origin = options | {"fit_intercept": False, "tol": 1e-10, "max_iter": 10_000}

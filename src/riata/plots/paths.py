@@ -113,9 +113,15 @@ def _spread(wanted: Floats, gap: float) -> Floats:
 
 
 def _draw_marks(ax: Axes, marks: Mapping[str, float]) -> None:
-    lines = [
-        ax.axvline(at, color="#333333", linewidth=0.9, linestyle=style)
-        for at, style in zip(marks.values(), cycle(["--", ":", "-."]), strict=False)
-    ]
-    if lines:
-        ax.legend(lines, list(marks), loc="upper left", frameon=False, fontsize="small")
+    for label, at in marks.items():
+        ax.axvline(at, color="#333333", linewidth=0.9, linestyle="--")
+        ax.annotate(
+            label,
+            (at, 1),
+            xycoords=ax.get_xaxis_transform(),
+            xytext=(3, 0),
+            textcoords="offset points",
+            verticalalignment="top",
+            fontsize="small",
+            **canvas.literal(),
+        )

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riata import plots
 from riata.methods.data import Data
 from riata.methods.path import Path
+from riata.methods.ridge import RidgePath
 from riata.model import Model
-from riata.model.describe import FEW_ROWS
 from riata.report import page
+from riata.report.coefficients import coefficient_section
 from riata.report.page import Html
 from riata.report.rows import Predictions
 from riata.selection.grouping import correlated_groups
-from riata.tables.tidy import Table, counted, format_value
+from riata.tables.tidy import Table, counted, format_value, listing
 
 if TYPE_CHECKING:
     from riata.selection.comparison import Comparison
 
-_BARS = 15
+_PATH = "The path of fits on all rows."
 
 
 def fit_report(
@@ -60,7 +60,7 @@ def fit_report(
             _settings(model),
             page.side_by_side(*_searched(search, model)),
         ],
-        "Coefficients": _coefficients(model),
+        "Coefficients": coefficient_section(model),
         "Correlated groups": _groups(model, data) if in_memory else [],
         "How well it predicts": predictions.section() if predictions else [],
         "To repeat this": _command(command),
@@ -78,7 +78,10 @@ def comparison_report(
 ) -> str:
     """The page for the result of `riata.compare`, with the best method's coefficients."""
     table = comparison.table()
-    caption = "Held-out error of each method. Bars reach one standard error each way."
+    caption = (
+        "Held-out error of each method. Bars reach one standard error each way. Ties are judged "
+        "by row-by-row differences from the best, which vary less than the errors do."
+    )
     best = comparison.models[comparison.best]
     sections = {
         "What was done to the data": [page.bullets(_treatment(best, notices))],
@@ -88,7 +91,7 @@ def comparison_report(
             page.bullets(comparison.notes()),
             page.picture(comparison.plot, caption, 1.2 + 0.35 * len(table)),
         ],
-        f"Coefficients of {comparison.best}": _coefficients(best),
+        f"Coefficients of {comparison.best}": coefficient_section(best),
         "To repeat this": _command(command),
     }
     tied = ", ".join(name for name in comparison.tied if name != comparison.best)
@@ -97,8 +100,15 @@ def comparison_report(
 
 
 def _treatment(model: Model, notices: Sequence[str]) -> list[str]:
-    lines = [*notices, *([] if model.encoding is None else model.encoding.notices)]
-    return list(dict.fromkeys(lines)) or ["Every row and column was used as it was given."]
+    encoding = model.encoding
+    lines = list(notices or ([] if encoding is None else encoding.notices))
+    if encoding is not None and encoding.categorical:
+        lines.append(f"Each level became a term of its own in {listing(encoding.categorical, 10)}.")
+    if model.log_target:
+        lines.append("The model was fitted to the logarithm of the response.")
+    if model.needs_offset:
+        lines.append("The model has an offset, which prediction needs too.")
+    return lines or ["Nothing needed cleaning or encoding."]
 
 
 def _settings(model: Model) -> Html:
@@ -113,77 +123,16 @@ def _searched(search: Any, model: Model) -> list[list[Html]]:
         return []
     pictures = [[page.picture(search.plot, "The candidates, from the simplest on the left.")]]
     path = getattr(search, "path", getattr(search, "knots", None))
-    if path is not None:
-        draw, caption = path.plot, "The path of fits on all rows."
+    if isinstance(search, RidgePath) and search.coefs.ndim == 2:
+        pictures.append([page.picture(partial(search.plot, coefficients=True), _PATH)])
+    elif path is not None:
+        draw, caption = path.plot, _PATH
         if isinstance(path, Path) and "lambda" in model.settings:
             draw = partial(draw, marks={"chosen": model.settings["lambda"]})
         if model.coef.ndim == 2 and model.classes is not None:
             caption += f" These are the coefficients of class {format_value(model.classes[0])}."
         pictures.append([page.picture(draw, caption)])
     return pictures
-
-
-def _coefficients(model: Model) -> list[Html]:
-    if model.coef.ndim == 1:
-        intercept = page.text("p", f"The intercept is {format_value(model.intercept)}.")
-    else:
-        intercept = page.table(Table({"class": model.classes, "intercept": model.intercept}))
-    if not model.size:
-        return [page.text("p", "No column is kept."), intercept]
-    terms = model.table()
-    parts = [_importance(model, terms), page.text("p", _reading(model)), intercept]
-    if "reliable" not in terms:
-        return [*parts, page.table(terms)]
-    reliable = terms["reliable"]
-    terms = Table({name: terms[name] for name in terms if name not in ("column", "reliable")})
-    parts.append(page.table(terms.take(reliable)))
-    if not reliable.all():
-        parts.append(page.text("h3", f"Unreliable: effects that rest on under {FEW_ROWS} rows"))
-        parts.append(page.table(terms.take(~reliable)))
-    return parts
-
-
-def _reading(model: Model) -> str:
-    scale = "the logarithm of the response" if model.log_target else "the response"
-    if model.family == "poisson":
-        scale = "the logarithm of the expected count"
-    elif model.family == "multinomial":
-        scale = "its class's log odds"
-    elif model.classes is not None:
-        measure = "log odds of" if model.family == "binomial" else "score for"
-        scale = f"the {measure} class {format_value(model.classes[1])}"
-    return (
-        f"A coefficient is the change in {scale} for one unit of its term, with the others held "
-        "fixed; a standardised one, for one standard deviation. The most important come first."
-    )
-
-
-def _importance(model: Model, terms: Table) -> Html:
-    def bars(values: Any, names: Any, xlabel: str, caption: str) -> list[Html]:
-        def draw(ax: Any) -> None:
-            plots.coefficients(values, names, xlabel=xlabel, max_bars=_BARS, ax=ax)
-
-        return [page.picture(draw, caption, 1.1 + 0.21 * min(len(values), _BARS))]
-
-    if model.scales is None:
-        return Html("")
-    ranked = model.importance()
-    caption = (
-        "Importance. The standard deviation of a column's whole contribution, all levels together."
-    )
-    pictures = [bars(ranked["importance"], ranked["column"], "importance", caption)]
-    if model.coef.ndim == 1:
-        caption = "Standardised coefficients."
-        if "reliable" in terms and not terms["reliable"].all():
-            terms, caption = (
-                terms.take(terms["reliable"]),
-                f"{caption} Unreliable ones are left out.",
-            )
-        if len(terms):
-            pictures.append(
-                bars(terms["standardised"], terms["term"], "standardised coefficient", caption)
-            )
-    return page.side_by_side(*pictures)
 
 
 def _groups(model: Model, data: Data) -> list[Html]:

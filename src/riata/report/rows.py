@@ -20,6 +20,7 @@ from riata.tables.tidy import Table, format_value
 _WORST = 10
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "rmse": ("root mean squared error", format_value),
+    "mae": ("mean absolute error", format_value),
     "r_squared": ("R²", "{:.3f}".format),
     "misclassification": ("misclassified", "{:.1%}".format),
     "auc": ("AUC", "{:.3f}".format),

@@ -45,7 +45,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         # scikit-learn's checks would cost more than a small fit, and these arrays would pass them.
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) and np.isfinite(y).all():
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             return X, y
         X, y = validate_data(
             self,

@@ -12,7 +12,7 @@ from riata.methods.path import fit_path
 from riata.selection.cv import cv_path
 from riata.sklearn.base import descending, estimator
 from riata.sklearn.elastic_net import Net
-from riata.sklearn.tuning import Tuned
+from riata.sklearn.tuning import Tuned, best_place
 
 _SMALLEST_TOP = 1e-15  # scikit-learn's whole grid when no column can enter
 
@@ -37,7 +37,7 @@ class LassoCV(Tuned, Net):
         """Choose the penalty and refit on all rows. `params`, such as `groups`, go to `cv`."""
         X, y = self._validate(X, y)
         data = self._prepare(X, y, sample_weight)
-        options = self._path_options(data) | {"n_jobs": self.n_jobs}
+        options: dict[str, Any] = self._path_options(data) | {"n_jobs": self.n_jobs}
         ratios = np.atleast_1d(np.asarray(self.l1_ratio, dtype=float))
         grids = self._grids(data, ratios, options)
         places = descending(grids[0])[1]  # a grid may repeat a value, and a path does not
@@ -50,7 +50,8 @@ class LassoCV(Tuned, Net):
             **options,
         )
         errors = np.stack([curve.fold_scores[:, places] for curve in search.curves], axis=1)
-        mixture, point = self._choose_mixture(-errors, grids)
+        mixture, _ = best_place(-errors)
+        point = self._choose(-errors[:, mixture], grids[mixture])
 
         self.alpha_ = grids[mixture, point]
         self.alphas_ = grids if len(ratios) > 1 and isinstance(self.alphas, Integral) else grids[0]

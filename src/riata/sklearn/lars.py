@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from riata.methods.lars import Knots, lars_en
+from riata.methods.knots import Knots
+from riata.methods.lars import lars_en
 from riata.sklearn.base import Regressor, estimator, one_or_all, outputs, precision
 from riata.sklearn.parameters import single
 

@@ -142,7 +142,8 @@ class RidgeCV(Tuned, _Ridge):
         splits = self._splits(X, y, params)
         scores = np.array([self._score_split(data, X, y, alphas, *split) for split in splits])
         point = self._choose(scores, alphas)
-        self.alpha_, self.best_score_ = float(alphas[point]), scores[:, point].mean()
+        self.alpha_: Any = float(alphas[point])
+        self.best_score_ = scores[:, point].mean()
         self._solve(X, y, self.alpha_, data.weights)
         return self
 

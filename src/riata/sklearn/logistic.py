@@ -1,6 +1,6 @@
 """Logistic regression. scikit-learn's `C` is one over `lam` times the total weight."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -88,22 +88,42 @@ class Classifier(ClassifierMixin, Extras, LinearEstimator):  # type: ignore[misc
                 "solver='liblinear' penalises the intercept and fits two classes only, which is "
                 "another model: leave solver out, since every penalty works without it"
             )
-        family = "binomial" if len(self.classes_) == 2 else "multinomial"
-        return self._prepare(X, codes, sample_weight, family=family)
+        # Coded here, since `prepare` would forget a class whose rows all have weight 0.
+        data, classes = self._prepare(X, codes, sample_weight), np.arange(len(self.classes_))
+        if len(classes) == 2:
+            return replace(data, family="binomial", classes=classes)
+        return replace(data, family="multinomial", classes=classes, y=np.eye(len(classes))[codes])
 
     def _weigh_classes(self, data: Data, y: Array) -> Data:
         if self.class_weight is None:
             return data
-        by_class = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=y, sample_weight=data.weights
-        )
+        with np.errstate(divide="ignore"):
+            by_class = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=y, sample_weight=data.weights
+            )
+        if self.class_weight == "balanced":  # infinite for a class that has no weight to share
+            by_class[np.isinf(by_class)] = 0.0
+        if not (np.isfinite(by_class) & (by_class >= 0)).all():
+            raise ValueError(f"class_weight must be finite and at least 0: {self.class_weight!r}")
         weights = by_class[np.searchsorted(self.classes_, y)]
-        weights *= 1.0 if data.weights is None else data.weights
-        codes = np.searchsorted(self.classes_, y)
-        return self._prepare(data.X, codes, weights, family=data.family, check_finite=False)
+        return replace(data, weights=weights if data.weights is None else weights * data.weights)
 
     def _solve(self, data: Data, Cs: Floats, l1_ratio: float) -> Floats:
         """The solutions (Cs, classes or 1, columns + 1), each with its intercept last."""
+        used = data.y if data.weights is None else data.y[data.weights > 0]
+        present = used.sum(axis=0) > 0 if used.ndim == 2 else np.isin([0, 1], used)
+        if present.sum() < 2:
+            raise ValueError("the training rows of positive weight must hold at least 2 classes")
+        if present.all() or not self.fit_intercept:
+            return self._solve_path(data, Cs, l1_ratio)
+        # At the optimum a class with no rows has probability 0, whatever the columns hold.
+        solutions = np.zeros((len(Cs), len(present), data.n_columns + 1))
+        solutions[:, :, -1] = -np.inf
+        fewer = replace(data, y=data.y[:, present], classes=np.flatnonzero(present))
+        solutions[:, present] = self._solve_path(fewer, Cs, l1_ratio)
+        return solutions
+
+    def _solve_path(self, data: Data, Cs: Floats, l1_ratio: float) -> Floats:
         lambdas, places = descending(1 / (Cs * total_weight(data)))
         path = fit_path(
             data,

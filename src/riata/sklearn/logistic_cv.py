@@ -11,7 +11,7 @@ from riata.arrays import Array, Floats, Matrix
 from riata.methods.data import Data
 from riata.sklearn.base import estimator
 from riata.sklearn.logistic import Classifier, LogisticRegression, mixtures
-from riata.sklearn.tuning import Tuned, weighting
+from riata.sklearn.tuning import Tuned, best_place, weighting
 
 
 @estimator
@@ -65,6 +65,8 @@ class LogisticRegressionCV(Tuned, Classifier):
     def _score_fold(
         self, paths: list[Floats], X: Matrix, y: Array, weights: dict[str, Floats]
     ) -> list[list[float]]:
+        if weights and not weights["sample_weight"].any():
+            raise ValueError("sample_weight is 0 in every held-out row of a fold: change cv")
         fitted = LogisticRegression(fit_intercept=self.fit_intercept)
         fitted.classes_, fitted.n_features_in_ = self.classes_, self.n_features_in_
         scorer = self._scorer()
@@ -83,15 +85,15 @@ class LogisticRegressionCV(Tuned, Classifier):
         self, data: Data, X: Matrix, ratios: Floats, paths: Floats, scores: Floats
     ) -> tuple[float, float]:
         """Store the final coefficients, and return their C and l1_ratio."""
+        by_C = scores.swapaxes(1, 2)  # ties go to the first C, and then to the first mixture
         if self.refit:
-            penalties = np.broadcast_to(1 / self.Cs_, scores.shape[1:])
-            mixture, point = self._choose_mixture(scores, penalties)
+            _, mixture = best_place(by_C)
+            point = self._choose(scores[:, mixture], 1 / self.Cs_)
             self._store(self._solve(data, self.Cs_[[point]], ratios[mixture])[0], X)
             return float(self.Cs_[point]), float(ratios[mixture])
         if self.rule != "min":
             raise ValueError("rule='1se' needs refit=True")
-        best = scores.transpose(0, 2, 1).reshape(len(scores), -1).argmax(axis=1)
-        points, winners = np.divmod(best, len(ratios))
+        points, winners = np.transpose([best_place(fold[None]) for fold in by_C])
         self._store(paths[np.arange(len(paths)), winners, points].mean(axis=0), X)
         return float(self.Cs_[points].mean()), float(ratios[winners].mean())
 
@@ -99,7 +101,10 @@ class LogisticRegressionCV(Tuned, Classifier):
         """Keep the search in the layout asked for. The arrays start (folds, mixtures, Cs)."""
         self.l1_ratios_ = np.ravel(given)
         if not self.use_legacy_attributes:
-            self.C_, self.l1_ratio_, self.coefs_paths_, self.scores_ = C, ratio, paths, scores
+            self.C_: Any = C
+            self.l1_ratio_: Any = ratio
+            self.coefs_paths_: Any = paths
+            self.scores_: Any = scores
             self.n_iter_ = np.ones(scores.shape, dtype=np.int32)
             return
         paths, scores = paths.swapaxes(1, 2), scores.swapaxes(1, 2)

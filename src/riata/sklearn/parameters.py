@@ -64,8 +64,9 @@ _RULES: dict[str, Rule] = {
 
 
 def check_parameters(estimator: Any) -> None:
+    defaults = type(estimator)
     for name, value in vars(estimator).items():
-        if name in _RULES:
+        if name in _RULES and value is not getattr(defaults, name, ...):
             _check(name, value, _RULES[name])
 
 

@@ -43,18 +43,19 @@ class Tuned:
 
     def _choose(self, scores: Floats, penalties: Floats) -> int:
         """The point that `rule` picks from (folds, points) scores. Ties go to the first."""
-        totals = scores.sum(axis=0)
-        best = int(np.where(np.isnan(totals), -np.inf, totals).argmax())
+        (best,) = best_place(scores)
         if self.rule == "min":
             return best
         mean, se = summarise(scores, np.ones(len(scores)))
         near = mean >= mean[best] - se[best]
         return int(np.where(near, penalties, -np.inf).argmax()) if near.any() else best
 
-    def _choose_mixture(self, scores: Floats, penalties: Floats) -> tuple[int, int]:
-        """From (folds, mixtures, points) scores, the best mixture, and `rule`'s point on it."""
-        mixture = int(np.nan_to_num(scores.sum(axis=0), nan=-np.inf).max(axis=1).argmax())
-        return mixture, self._choose(scores[:, mixture], penalties[mixture])
+
+def best_place(scores: Floats) -> list[int]:
+    """Where the total over folds, which are the first axis, is first at its highest."""
+    totals = scores.sum(axis=0)
+    first = np.where(np.isnan(totals), -np.inf, totals).argmax()
+    return [int(index) for index in np.unravel_index(first, totals.shape)]
 
 
 def weighting(data: Data, rows: Any = slice(None)) -> dict[str, Floats]:
