@@ -77,16 +77,17 @@ def _by_column(block: Chunk, columns: Ints, *more: Floats) -> Floats:
 
 
 def _residual_products(
-    chunk: Chunk, columns: Ints, coef: Floats, anchor: Floats, unit: float
+    chunk: Chunk, columns: Ints, terms: Floats, anchor: Floats, unit: float
 ) -> Floats:
-    total = np.zeros((2, len(coef) + 1))
+    total = np.zeros((2, len(anchor)))
     for block in dense_blocks(chunk, 256):
         ones = np.ones(len(block.y))
         values = _by_column(block, columns, ones, ones)
         high, low = np.array(block.y, dtype=np.float64), np.zeros_like(ones)
         if block.offset is not None:
             high, low = _exact_sum.__wrapped__(high, -block.offset)  # type: ignore[attr-defined]
-        _combine(values, -coef, high, low)
+        for term in terms:
+            _combine(values, -term, high, low)
         high, low = high / unit, low / unit
         values[-1] = high
         weights = ones if block.weights is None else np.array(block.weights)
@@ -95,14 +96,15 @@ def _residual_products(
 
 
 def residual_products(
-    chunks: Chunks, columns: Ints, intercept: float, slopes: Floats, anchor: Floats, unit: float
+    chunks: Chunks, columns: Ints, terms: Floats, anchor: Floats, unit: float
 ) -> tuple[Floats, float, float]:
     """In one pass, `(X - anchor)'W r`, `1'W r` and `r'W r` for the residual r of a fit.
 
-    r is measured in `unit`, a power of 2, so that its square stays in range.
+    The rows of `terms` add up to the slopes followed by the intercept. r is measured in `unit`, a
+    power of 2, so that its square stays in range.
     """
-    coef, anchor = np.append(slopes, intercept), np.append(anchor, [0.0, 0.0])
-    summarise = partial(_residual_products, columns=columns, coef=coef, anchor=anchor, unit=unit)
+    anchor = np.append(anchor, [0.0, 0.0])
+    summarise = partial(_residual_products, columns=columns, terms=terms, anchor=anchor, unit=unit)
     sums = chunks.reduce(summarise, _added).sum(axis=0)
     return sums[:-2], float(sums[-2]), float(sums[-1])
 

@@ -11,12 +11,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from riata.arrays import Floats, Ints
-from riata.design.chunks import Chunk, Chunks
+from riata.design.chunks import ArrayChunks, Chunk, Chunks
 from riata.design.moments import Moments, typical_row
-from riata.design.sparse_moments import moments_of
+from riata.design.sparse_moments import moments_of, total_moments, usable_rows
 
 _BLOCK_CELLS = 1 << 18
 _PANEL = 32
+_FEW_ROWS = 200
 _LARGEST_INFLATION = 1e4  # of any variance by the other columns, for cross-products to be used
 _SMALL, _LARGE = 1e-280, 1e280  # sums of squares outside these have under- or overflowed
 
@@ -26,7 +27,10 @@ def triangularised(rows: Floats) -> Floats:
     height = min(rows.shape)
     if not height:
         return rows[:0]
-    return np.triu(lapack.dgeqrt(min(_PANEL, height), rows, overwrite_a=True)[0][:height])
+    R: Floats = lapack.dgeqrt(min(_PANEL, height), rows, overwrite_a=True)[0][:height]
+    R = R if height == len(rows) else R.copy()
+    R[:, :height] = np.triu(R[:, :height])  # the reflections are stored below the diagonal
+    return R
 
 
 def column_lengths(matrix: Floats) -> Floats:
@@ -119,11 +123,6 @@ def reflected(chunk: Chunk) -> Triangle:
     return Triangle(n, weight, anchor, drift, triangularised(block))
 
 
-def usable_rows(chunk: Chunk) -> Ints:
-    """The rows of positive weight."""
-    return np.arange(len(chunk.y)) if chunk.weights is None else np.flatnonzero(chunk.weights)
-
-
 def dense_blocks(chunk: Chunk, least_rows: int) -> Iterator[Chunk]:
     """The rows of positive weight, a few at a time, with X as an array."""
     dense = isinstance(chunk.X, np.ndarray)
@@ -140,22 +139,32 @@ def _summarise(chunk: Chunk, columns: Ints | None, quick: bool) -> Triangle | No
     chunk = chunk if columns is None else replace(chunk, X=chunk.X[:, columns])
     width, usable = chunk.X.shape[1] + 1, usable_rows(chunk)
     triangle = None
-    if quick and len(usable) > max(width, 200):
+    if quick and len(usable) > max(width, _FEW_ROWS):
         triangle = _by_cholesky(moments_of(chunk, usable))
     triangle = triangle or reduce(merged, map(reflected, dense_blocks(chunk, 8 * width)), None)
-    if triangle is None or chunk.weights is None:
+    return _with_log_weight(triangle, chunk.weights)
+
+
+def _with_log_weight(triangle: Triangle | None, weights: Floats | None) -> Triangle | None:
+    if triangle is None or weights is None:
         return triangle
-    return replace(triangle, log_weight=float(np.log(chunk.weights[usable]).sum()))
+    return replace(triangle, log_weight=float(np.log(weights[weights > 0]).sum()))
 
 
 def triangle_of(
     chunks: Chunks, columns: Ints | None = None, *, centre: bool = True, quick: bool = False
 ) -> Triangle:
-    """In one pass, the factor of `columns` (by default, all) followed by the target.
+    """The factor of `columns` (by default, all) followed by the target.
 
-    `quick` lets well-conditioned chunks go through their cross-products, at up to four digits.
+    `quick` lets well-conditioned rows go through their cross-products, which costs up to four
+    digits. Rows that are not in memory are read once in any case.
     """
-    triangle = chunks.reduce(partial(_summarise, columns=columns, quick=quick), merged)
+    triangle = None
+    if quick and columns is None and isinstance(chunks, ArrayChunks):
+        quick, (n, p) = False, chunks.whole.X.shape
+        if n > max(p + 1, _FEW_ROWS) and (moments := total_moments(chunks)):
+            triangle = _with_log_weight(_by_cholesky(moments), chunks.whole.weights)
+    triangle = triangle or chunks.reduce(partial(_summarise, columns=columns, quick=quick), merged)
     if triangle is None:
         raise ValueError("sample_weight is 0 for every row")
     return triangle if centre else triangle.uncentred()

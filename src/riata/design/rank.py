@@ -1,6 +1,7 @@
 """Which columns add nothing to those before them, whatever their units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -26,6 +27,10 @@ class Basis:
     target: Floats  # (rank, outputs)
     residual: Floats  # (outputs,) the length of what lies outside the span
 
+    @cached_property
+    def square(self) -> Floats:
+        return self.X[:, self.kept]
+
 
 def _redundant(factor: Floats, noise: Floats, rank: int, candidates: Ints) -> Bools:
     """Whether what is left of each candidate, after the first `rank` columns, is only rounding.
@@ -44,7 +49,8 @@ def _redundant(factor: Floats, noise: Floats, rank: int, candidates: Ints) -> Bo
 def _first_redundant(factor: Floats, lengths: Floats, noise: Floats, start: int, end: int) -> int:
     pivots = np.abs(factor.diagonal()[start:end])
     suspects = start + np.flatnonzero(pivots <= _SUSPECT * lengths[start:end] + noise[start:end])
-    return next((j for j in suspects if _redundant(factor, noise, j, np.array([j]))[0]), end)
+    found = (j for j in suspects.tolist() if _redundant(factor, noise, j, np.array([j]))[0])
+    return int(next(found, end))
 
 
 def _without(factor: Floats, columns: Ints, rank: int) -> Floats:
@@ -72,7 +78,7 @@ def basis_of(triangle: Triangle, p: int) -> Basis:
     rank = 0
     while True:
         end = min(most, len(live))
-        rank = int(_first_redundant(factor, lengths[live], noise[live], rank, end))
+        rank = _first_redundant(factor, lengths[live], noise[live], rank, end)
         if rank == end:
             break
         later = live[rank:]
@@ -81,7 +87,10 @@ def basis_of(triangle: Triangle, p: int) -> Basis:
         dropped = np.union1d(rank, suspects[_redundant(factor, noise[live], rank, suspects)])
         X[:rank, live[dropped]] = factor[:rank, dropped]
         factor, live = _without(factor, dropped, rank), np.delete(live, dropped)
-    X[:rank, live] = factor[:rank, : len(live)]
+    if len(live) == p:
+        X = factor[:, :p]
+    else:
+        X[:rank, live] = factor[:rank, : len(live)]
     target = factor[:, len(live) :]
     outside = target[rank:] if rank < triangle.count - triangle.centred else target[:0]
     return Basis(live[:rank], X[:rank], target[:rank], column_lengths(outside))

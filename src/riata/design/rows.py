@@ -4,27 +4,29 @@ The weights sum to 1, so `u = sqrt(w)` has length 1, and centring is the project
 """
 
 import operator
+from collections.abc import Callable, Iterator
 from functools import reduce
+from typing import TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Floats, Ints, Matrix, Sparse
-from riata.design.dense import DenseDesign
 from riata.design.sparse_moments import anchored, sparse_gram
 from riata.runtime.threads import Workers
 
+Result = TypeVar("Result")
+
 _STRIP_CELLS = 1 << 18
+_CELLS_WORTH_A_THREAD = 1 << 19
+_TAME_MEAN = 1e3  # in spreads; larger means are taken off before any product
 
 
 def inverse_scales(spreads: Floats, standardize: bool) -> Floats:
     """What each column is multiplied by: 0 leaves out one that does not vary."""
-    varies = spreads > 0
-    return (
-        np.divide(1, spreads, out=np.zeros(len(spreads)), where=varies)
-        if standardize
-        else 1.0 * varies
-    )
+    divisors = spreads if standardize else 1.0
+    inverses: Floats = np.divide(1, divisors, out=np.zeros(len(spreads)), where=spreads > 0)
+    return inverses
 
 
 def squares_in_range(X: Matrix, spreads: Floats) -> bool:
@@ -40,7 +42,7 @@ class Rows:
     """What dense and sparse data share. `spreads` are about the `centres`, which may be 0."""
 
     def __init__(self, shape: tuple[int, int], weights: Floats | None, centred: bool) -> None:
-        self.shape, self.centred = shape, centred
+        self.shape, self.centred, self.weighted = shape, centred, weights is not None
         self.shares = (
             np.full(shape[0], 1 / shape[0]) if weights is None else weights / weights.sum()
         )
@@ -65,6 +67,8 @@ class Rows:
 
 
 class DenseRows(Rows):
+    """Reads X in strips of columns. `with_kernel` makes `A A'` in the pass that measures them."""
+
     def __init__(
         self,
         X: Matrix,
@@ -72,47 +76,91 @@ class DenseRows(Rows):
         centred: bool,
         standardize: bool,
         n_jobs: int | None,
+        with_kernel: bool = False,
     ) -> None:
         super().__init__(X.shape, weights, centred)
-        self.X, self.n_jobs = X, n_jobs
-        with Workers(n_jobs) as workers:
-            self._design = DenseDesign(X, weights, centred, workers)
-            (self.centres,), (self.spreads,) = self._design.column_moments(self.shares[None])
-        self.factors = inverse_scales(self.spreads, standardize)
+        self.X, self.n_jobs, self.standardize = X, n_jobs, standardize
+        # Less one of its own rows, a constant column is exactly 0, and no mean dwarfs its spread.
+        self.anchor = (
+            X[self.shares.argmax()].astype(np.float64) if centred else np.zeros(X.shape[1])
+        )
+        self.centres, self.spreads, self.factors = np.zeros((3, X.shape[1]))
+        self._kernel = self._measure(with_kernel)
+        large = (np.abs(self.centres) / _TAME_MEAN > self.spreads) & (self.spreads > 0)
+        self._direct = X.dtype == np.float64 and X.flags.forc and not large.any()
+
+    def _measure(self, with_kernel: bool) -> Floats | None:
+        n = self.shape[0]
+
+        @np.errstate(all="ignore")  # callers name the cause of spreads that are not finite
+        def add_up(strips: Iterator[tuple[slice, Floats]]) -> Floats:
+            kernel = np.zeros((n, n) if with_kernel else (0, 0))
+            for columns, strip in strips:
+                drift = self.shares @ strip * self.centred
+                if self.weighted:
+                    strip *= self.roots[:, None]
+                squares = np.einsum("ij,ij->j", strip, strip) / (1 if self.weighted else n)
+                self.centres[columns] = self.anchor[columns] + drift
+                self.spreads[columns] = np.sqrt(np.maximum(squares - drift * drift, 0.0))
+                self.factors[columns] = inverse_scales(self.spreads[columns], self.standardize)
+                if with_kernel:
+                    if self.standardize:
+                        strip *= self.factors[columns]
+                    kernel += strip @ strip.T
+            return kernel if self.weighted else np.divide(kernel, n, out=kernel)
+
+        parts = self._in_strips(add_up, 2 * n if with_kernel else 8)
+        with np.errstate(all="ignore"):
+            return reduce(operator.iadd, parts) if with_kernel else None
+
+    def _in_strips(
+        self, work: Callable[[Iterator[tuple[slice, Floats]]], Result], least_width: int
+    ) -> list[Result]:
+        """Give each thread a run of the columns, less their anchors, in one reused buffer."""
+        n, p = self.shape
+        width = min(max(_STRIP_CELLS // n, least_width), p)
+
+        def strips(first: int, last: int) -> Iterator[tuple[slice, Floats]]:
+            by_column = self.X.strides[0] < self.X.strides[1]
+            buffer = np.empty(n * min(width, last - first))
+            for start in range(first, last, width):
+                columns = slice(start, min(start + width, last))
+                used = buffer[: n * (columns.stop - start)]
+                strip = used.reshape(n, -1, order="F" if by_column else "C")
+                if not workers.failed:
+                    yield columns, np.subtract(self.X[:, columns], self.anchor[columns], out=strip)
+
+        with Workers(self.n_jobs) as workers:
+            runs = min(workers.free, p) if n * p > _CELLS_WORTH_A_THREAD else 1
+            return workers.map(
+                lambda run: work(strips(p * run // runs, p * (run + 1) // runs)), range(runs)
+            )
 
     def transposed_times(self, R: Floats) -> Floats:
+        R = self.project(R) * self.roots  # each row now sums to 0, so any centre will do
         products = np.empty((len(R), self.shape[1]))
-        with Workers(self.n_jobs) as self._design.workers:
-            self._design.transposed_times(self.project(R) * self.roots, products)
+
+        def multiply(strips: Iterator[tuple[slice, Floats]]) -> None:
+            for columns, strip in strips:
+                products[:, columns] = R @ strip
+
+        if not self._direct:
+            self._in_strips(multiply, 8)
+        elif len(R) > 2:
+            np.matmul(R, self.X, out=products)
+        else:  # a matrix product would spend longer on repacking X
+            for vector, product in zip(R, products, strict=True):
+                np.matmul(vector, self.X, out=product)
         products *= self.factors
         return products
 
     def columns(self, columns: Ints) -> Floats:
-        return self.project(self._strip(columns).T * self.roots)
+        scaled = (self.X[:, columns] - self.anchor[columns]) * self.factors[columns]
+        return self.project(scaled.T * self.roots)
 
     def kernel(self) -> Floats:
-        n, p = self.shape
-        width = max(_STRIP_CELLS // n, 2 * n)
-
-        def add_up(starts: range) -> Floats:
-            strips = (self._strip(slice(j, j + width)) for j in starts if not workers.failed)
-            return reduce(operator.iadd, (strip @ strip.T for strip in strips), np.zeros((n, n)))
-
-        with Workers(self.n_jobs) as workers:
-            runs = workers.free if n * p > _STRIP_CELLS else 1
-            width = -(-p // (runs * -(-p // (runs * width))))  # the same work for each thread
-            parts = workers.map(
-                add_up, [range(run * width, p, runs * width) for run in range(runs)]
-            )
-        kernel = reduce(operator.iadd, parts)
-        kernel *= self.roots
-        kernel *= self.roots[:, None]
-        return kernel
-
-    def _strip(self, columns: slice | Ints) -> Floats:
-        strip: Floats = np.subtract(self.X[:, columns], self.centres[columns], dtype=np.float64)
-        strip *= self.factors[columns]
-        return strip
+        kernel, self._kernel = self._kernel, None  # the caller may write to it
+        return cast(Floats, self._measure(True)) if kernel is None else kernel
 
 
 class SparseRows(Rows):
@@ -141,8 +189,13 @@ class SparseRows(Rows):
 
 
 def rows_of(
-    X: Matrix, weights: Floats | None, centred: bool, standardize: bool, n_jobs: int | None
+    X: Matrix,
+    weights: Floats | None,
+    centred: bool,
+    standardize: bool,
+    n_jobs: int | None,
+    with_kernel: bool = False,
 ) -> Rows:
     if isinstance(X, np.ndarray):
-        return DenseRows(X, weights, centred, standardize, n_jobs)
+        return DenseRows(X, weights, centred, standardize, n_jobs, with_kernel)
     return SparseRows(X, weights, centred, standardize)

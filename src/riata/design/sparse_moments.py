@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Floats, Ints, Sparse
-from riata.design.chunks import Chunk
+from riata.design.chunks import ArrayChunks, Chunk, Chunks
 from riata.design.moments import Moments, typical_row
 
 _BLOCK_CELLS = 1 << 20
@@ -51,3 +51,24 @@ def moments_of(chunk: Chunk, rows: Ints) -> Moments:
     cross = sparse_gram(sp.diags_array(np.sqrt(weights)) @ Z)
     cross -= np.multiply.outer(drift, weight * drift)
     return Moments(len(rows), weight, anchor, drift, cross)
+
+
+def usable_rows(chunk: Chunk) -> Ints:
+    """The rows of positive weight."""
+    return np.arange(len(chunk.y)) if chunk.weights is None else np.flatnonzero(chunk.weights)
+
+
+def _summarise(chunk: Chunk) -> Moments | None:
+    rows = usable_rows(chunk)
+    return moments_of(chunk, rows) if len(rows) else None
+
+
+def _merge(left: Moments | None, right: Moments | None) -> Moments | None:
+    return Moments.combine([left, right]) if left and right else left or right
+
+
+def total_moments(chunks: Chunks) -> Moments | None:
+    """In one pass, the moments of all the rows, dense or sparse; None if none has any weight."""
+    if isinstance(chunks, ArrayChunks) and not isinstance(chunks.whole.X, np.ndarray):
+        return _summarise(chunks.whole)  # pieces would each cost a dense matrix, and save nothing
+    return chunks.reduce(_summarise, _merge)

@@ -37,7 +37,7 @@ class Fit:
 
 def solved(triangle: Triangle, basis: Basis) -> list[Fit]:
     """The fit of each response, by back-substitution."""
-    R, p = basis.X[:, basis.kept], basis.X.shape[1]
+    R, p = basis.square, basis.X.shape[1]
     slopes = linalg.solve_triangular(R, basis.target, check_finite=False)
     root = linalg.lapack.dtrtri(R)[0] if len(R) else R
     intercepts = triangle.mean[p:] - triangle.mean[basis.kept] @ slopes
@@ -54,10 +54,12 @@ class Refinement:
 
     def __init__(self, triangle: Triangle, basis: Basis, root: Floats) -> None:
         self.triangle, self.basis = triangle, basis
-        self.lengths = column_lengths(basis.X)[basis.kept]
+        self.lengths = column_lengths(basis.square)
         self.reach = column_lengths(root.T)  # how far a unit change in y can move each slope
         self.means = triangle.mean[basis.kept]
-        self.intercept_reach = np.hypot.reduce(self.means @ root, initial=triangle.weight**-0.5)
+        self.intercept_reach = float(
+            np.hypot.reduce(self.means @ root, initial=triangle.weight**-0.5)
+        )
         self.condition = float((self.reach * self.lengths).max(initial=1.0))
         self.contraction = EPSILON * self.condition ** (2 if triangle.squared else 1)
 
@@ -83,12 +85,16 @@ class Refinement:
                 )
             return fit
         chunks = Edited(chunks, partial(_one_output, output))
+        # The corrections are summed apart, since adding them to the coefficients would round them.
+        terms = np.array([np.append(fit.slopes, fit.intercept), np.zeros(len(fit.slopes) + 1)])
         previous = np.inf
         for _ in range(_MOST_PASSES):
-            better, moved = self._step(fit, chunks)
+            change, moved, residual = self._step(fit, terms, chunks)
             if not moved < previous:
                 break
-            fit, previous = better, moved
+            terms[1] += change
+            total, previous = terms.sum(axis=0), moved
+            fit = replace(fit, intercept=float(total[-1]), slopes=total[:-1], residual=residual)
             if self._relative(fit, 1e3 * self.contraction * moved) <= _TOLERANCE:
                 break
         return fit
@@ -120,32 +126,22 @@ class Refinement:
         term = max(abs(fit.intercept) / self.intercept_reach, least / self.condition)
         return max(worst, moved / term)
 
-    def _step(self, fit: Fit, chunks: Chunks) -> tuple[Fit, float]:
-        """The corrected fit, and how far its fitted values moved."""
+    def _step(self, fit: Fit, terms: Floats, chunks: Chunks) -> tuple[Floats, float, float]:
+        """The change in the slopes and intercept, that in the fitted values, and the residual."""
         from riata.design.doubled import residual_products
 
         triangle, kept = self.triangle, fit.kept
         unit = float(np.ldexp(1.0, np.frexp(self._size(fit))[1]))
-        anchor = triangle.anchor[kept]
-        products, total, rss = residual_products(
-            chunks, kept, fit.intercept, fit.slopes, anchor, unit
-        )
+        products, total, rss = residual_products(chunks, kept, terms, triangle.anchor[kept], unit)
         shift = total / triangle.weight if triangle.centred else 0.0
         move = (products - triangle.drift[kept] * total) @ fit.root
-        change = unit * (fit.root @ move)
-        better = replace(
-            fit,
-            intercept=fit.intercept + (unit * shift - float(self.means @ change)),
-            slopes=fit.slopes + change,
-            residual=unit * float(np.sqrt(max(rss - shift * total - move @ move, 0.0))),
-        )
-        return better, unit * float(np.linalg.norm(move))
+        slopes, gain = fit.root @ move, float(move @ move)
+        change = unit * np.append(slopes, shift - self.means @ slopes)
+        return change, unit * gain**0.5, unit * max(rss - shift * total - gain, 0.0) ** 0.5
 
 
 def _one_output(output: int, chunk: Chunk) -> Chunk:
     if chunk.y.ndim == 1:
         return chunk
-    offset = (
-        None if chunk.offset is None else np.broadcast_to(chunk.offset, chunk.y.shape)[:, output]
-    )
+    offset = None if chunk.offset is None else chunk.offset[:, output]
     return replace(chunk, y=chunk.y[:, output], offset=offset)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Ints
+from riata.arrays import Floats, Ints
 from riata.design.qr import Triangle, column_lengths
 from riata.design.rank import Basis, basis_of
 from riata.methods import passes
@@ -157,7 +157,7 @@ def _minimum_norm(data: Data, fit_intercept: bool, n_jobs: int | None) -> Model:
         fits = _refined(data, triangle, basis, n_jobs, with_root=False)
         intercepts = np.array([fit.intercept for fit in fits])
         coefs = np.array([fit.slopes for fit in fits])
-        values = np.linalg.svd(basis.X, compute_uv=False)
+        values = _singular_values(basis.X)
     else:
         (intercepts,), (coefs,), _ = form.solve(np.zeros(1))
         facts = column_facts(data, form)
@@ -176,3 +176,11 @@ def _minimum_norm(data: Data, fit_intercept: bool, n_jobs: int | None) -> Model:
         statistics=statistics,
         **facts,
     )
+
+
+def _singular_values(R: Floats) -> Floats:
+    """Descending. Eigenvalues take half the time, and serve while the values are close."""
+    scaled = R / (unit := np.abs(R).max())
+    squares = np.linalg.eigvalsh(scaled.T @ scaled)[::-1]
+    close = squares[-1] > 1e-6 * squares[0]
+    return np.asarray(unit * np.sqrt(squares) if close else np.linalg.svd(R, compute_uv=False))

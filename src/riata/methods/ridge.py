@@ -1,7 +1,7 @@
 """Ridge regression: one fit, or a whole path with exact leave-one-out errors."""
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -106,7 +106,7 @@ class RidgePath:
     df: Floats
     validation: str
     _form: Form
-    _options: dict[str, Any] = field(default_factory=dict)
+    _options: dict[str, Any]
 
     @property
     def loo(self) -> Floats:
@@ -163,11 +163,7 @@ class RidgePath:
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """(n, k), or (n, k, outputs)."""
-        return self._predict(self.data.matrix(X), offset, self._needs_offset)
-
-    @cached_property
-    def _needs_offset(self) -> bool:
-        return self.data.model(0.0, self._form.scaling.centres, scales=None).needs_offset
+        return self._predict(self.data.matrix(X), offset, self.data.offset is not None)
 
     def _predict(self, X: Any, offset: Any, needed: bool) -> Floats:
         intercepts, coefs, _ = self._solutions

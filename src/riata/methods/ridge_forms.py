@@ -15,6 +15,9 @@ from riata.design.rank import EPSILON, basis_of
 from riata.design.rows import Rows, inverse_scales
 from riata.solver.spectral import Cholesky, Spectrum
 
+_NULL_BLOCK = 64
+_ORTHOGONAL = 1e-12  # a cosine
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -151,7 +154,7 @@ class Factored(Primal):
 
     @property
     def unexplained(self) -> Floats:
-        return self._outside**2
+        return np.square(self._outside)
 
     def _times(self, x: Floats) -> Floats:
         return np.tensordot(np.tensordot(x, self.factor.T, 1), self.factor, 1)
@@ -199,11 +202,16 @@ class Dual(OnRows, Direct):
         outside = self.right_side - self.spectrum.vectors @ self.rotated
         return column_lengths(outside) ** 2 * (len(self.rotated) < len(outside))
 
-    def forget_null_space(self) -> None:
-        """Take eigenvalues lost in rounding for exact zeros, as repeated or empty rows give."""
+    def drop_null_space(self) -> None:
+        """Drop the eigenvalues lost in rounding, if they are true zeros, as repeated rows give."""
         values, vectors = self.spectrum.values, self.spectrum.vectors
-        real = values > len(values) * EPSILON * values[-1]
-        self.spectrum = Spectrum.of_pairs(values[real], vectors[:, real])
+        lost = int(np.searchsorted(values, len(values) * EPSILON * values[-1]))
+        lengths = self.scaling.spreads * self.scaling.factors
+        for start in range(0, lost, _NULL_BLOCK):
+            null = self.on_rows(vectors.T[start : min(start + _NULL_BLOCK, lost)])
+            if (np.abs(self.rows.transposed_times(null)) > _ORTHOGONAL * lengths).any():
+                return
+        self.spectrum = Spectrum.of_pairs(values[lost:], vectors[:, lost:])
         self.rotated = self.spectrum.vectors.T @ self.right_side
 
     def on_rows(self, vectors: Floats) -> Floats:

@@ -23,7 +23,7 @@ _BLOCK_CELLS = 1 << 17
 
 def _kept_shares(values: Floats, l2: Floats) -> Floats:
     """(rank, k). A penalty of 0 is taken as the limit."""
-    positive = np.maximum(l2, 1e-30 * values.min(initial=1.0))
+    positive: Floats = np.maximum(l2, 1e-30 * values.min(initial=1.0))
     return positive / (values[:, None] + positive)
 
 

@@ -6,10 +6,8 @@ import numpy as np
 
 from riata.arrays import Floats
 from riata.design.chunks import Chunk
-from riata.design.moments import Moments
-from riata.design.qr import usable_rows
 from riata.design.rows import SparseRows, rows_of, squares_in_range
-from riata.design.sparse_moments import moments_of
+from riata.design.sparse_moments import total_moments
 from riata.errors import AccuracyWarning
 from riata.methods import passes
 from riata.methods.data import Data
@@ -19,7 +17,7 @@ from riata.runtime.threads import blas_threads
 
 LARGEST_SPARSE_SPECTRUM = 6_000  # rows or columns, whichever are fewer; 290 MB of cross-products
 _DENSE_ENOUGH = 20_000_000  # cells: a wide sparse X up to this size may have a triangular factor
-_LEAST_STEPS = 100  # conjugate gradients are tried where this many cost less than a factor
+_LEAST_STEPS = 25  # conjugate gradients are tried where this many cost less than a factor
 _UNDERFLOW = 1e-280
 
 
@@ -68,6 +66,7 @@ def column_facts(data: Data, form: Form) -> dict[str, Floats]:
 def _in_memory(
     data: Data, least: float, only: bool, standardize: bool, centred: bool, n_jobs: int | None
 ) -> Form | None:
+    """None where the triangular factor is needed."""
     n, p = data.n_rows, data.n_columns
     size, sparse = min(n, p), not isinstance(data.X, np.ndarray)
     if not sparse and size * size > passes.MOST_FACTOR_CELLS:
@@ -81,9 +80,9 @@ def _in_memory(
     if p < n and not iterate:
         return _primal(data, least, only, standardize, centred, n_jobs)
 
-    used = data if n == len(data.y) else data.take(np.flatnonzero(data.weights))  # type: ignore[arg-type]
-    rows = rows_of(used.X, used.weights, centred, standardize, n_jobs)
     passes.check_unused_rows(data)
+    used = data if data.weights is None or n == len(data.y) else data.take(data.weights > 0)
+    rows = rows_of(used.X, used.weights, centred, standardize, n_jobs, with_kernel=True)
     if not squares_in_range(used.X, rows.spreads):
         data.check_finite()
         return None
@@ -94,21 +93,25 @@ def _in_memory(
         iterative = Iterative(rows, y, weight, n_jobs)
         if too_large or iterative.converges(least, steps):
             return iterative
-        if p < n:
-            return _primal(data, least, only, standardize, centred, n_jobs)
+    if p < n:
+        return _primal(data, least, only, standardize, centred, n_jobs)
     with blas_threads(n_jobs):
-        dual = Dual(rows, y, weight)
-        if dual.is_accurate(least, only):
-            return dual
-    if not sparse or n * p <= _DENSE_ENOUGH:
+        return _if_accurate(Dual(rows, y, weight), least, only, sparse and n * p > _DENSE_ENOUGH)
+
+
+def _if_accurate(dual: Dual, least: float, only: bool, last_resort: bool) -> Dual | None:
+    if dual.is_accurate(least, only):
+        return dual
+    dual.drop_null_space()
+    if dual.spectrum.floor <= least:
+        return dual
+    if not last_resort:
         return None
-    dual.forget_null_space()
-    if dual.spectrum.floor > least:
-        message = (
-            f"X is sparse and ill-conditioned, so fits with lambda2 < {dual.spectrum.floor:.2g} "
-            "may have under 8 correct digits; standardise it, or pass it as a dense array"
-        )
-        warnings.warn(message, AccuracyWarning, stacklevel=4)
+    message = (
+        f"X is sparse and ill-conditioned, so fits with lambda2 < {dual.spectrum.floor:.2g} "
+        "may have under 8 correct digits; standardise it, or pass it as a dense array"
+    )
+    warnings.warn(message, AccuracyWarning, stacklevel=5)
     return dual
 
 
@@ -119,21 +122,12 @@ def _affordable_steps(data: Data, size: int) -> int:
     return int(direct / (2 * stored + 8 * longer + 30_000))
 
 
-def _summarise(chunk: Chunk) -> Moments | None:
-    rows = usable_rows(chunk)
-    return moments_of(chunk, rows) if len(rows) else None
-
-
-def _merge(left: Moments | None, right: Moments | None) -> Moments | None:
-    return Moments.combine([left, right]) if left and right else left or right
-
-
 def _primal(
     data: Data, least: float, only: bool, standardize: bool, centred: bool, n_jobs: int | None
 ) -> Direct | None:
     passes.check_unused_rows(data)
     with passes.chunks_of(data, n_jobs) as chunks:
-        moments = chunks.reduce(_summarise, _merge)
+        moments = total_moments(chunks)
     if moments is None or not np.isfinite(squares := moments.cross.diagonal()).all():
         return None  # the factor either copes, or names the fault
     if ((squares < _UNDERFLOW) & (moments.drift != 0)).any():

@@ -122,10 +122,13 @@ class Iterative(OnRows):
         return np.asarray(errors)
 
     def _has_turned(self, l2: Floats, errors: Floats) -> bool:
-        if not len(errors) or l2[len(errors) - 1] > self._typical_eigenvalue() / 10:
+        """Whether the last decade brought no gain, and the penalties below are unlikely to."""
+        last = l2[len(errors) - 1]
+        earlier = errors[l2[: len(errors)] >= 10 * last]
+        if not len(earlier) or errors.min() < 0.999 * earlier.min():
             return False
-        earlier = errors[l2[: len(errors)] >= 10 * l2[len(errors) - 1]]
-        return bool(errors.min() > 0.999 * earlier.min(initial=np.inf))
+        clear_minimum = 1.02 * errors.min() < min(errors[0], errors[-1])
+        return bool(clear_minimum or last < self._typical_eigenvalue() / 10)
 
 
 class _Fold:

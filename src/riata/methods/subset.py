@@ -10,13 +10,13 @@ import numpy as np
 from riata.arrays import Bools, Floats
 from riata.design.qr import Triangle, column_lengths
 from riata.design.rank import Basis, basis_of
-from riata.design.rows import inverse_scales, rows_of
+from riata.design.rows import inverse_scales, rows_of, squares_in_range
 from riata.errors import AccuracyWarning
 from riata.methods import passes
 from riata.methods.data import Data, prepare
 from riata.methods.options import number, whole_number
 from riata.methods.stepwise import Explicit, forward_order
-from riata.methods.subsets import Subsets
+from riata.methods.subsets import Subsets, nested_fits, separate_fits
 from riata.runtime.threads import blas_threads
 
 MOST_COLUMNS = 2_000  # for the exact search
@@ -135,37 +135,43 @@ def stepped(
     data: Data, max_size: int | None, forced: list[int], fit_intercept: bool, n_jobs: int | None
 ) -> Subsets:
     """`forward_stepwise`, for checked arguments."""
-    tall = data.chunks is not None or data.n_columns < min(data.n_rows - 1, MOST_COLUMNS)
     with blas_threads(n_jobs):
-        if tall:
+        rows = None
+        if data.chunks is None and data.n_columns >= min(data.n_rows - 1, MOST_COLUMNS):
+            rows = rows_of(data.X, data.weights, fit_intercept, True, n_jobs)
+        if rows is not None and squares_in_range(data.X, rows.spreads):
+            target = data.y if data.offset is None else data.y - data.offset
+            y = rows.project((target - target[rows.shares.argmax()] * fit_intercept) * rows.roots)
+            order, _ = forward_order(
+                rows, y / (np.abs(y).max() or 1.0), _steps(data, max_size, forced), forced
+            )
+            triangle = passes.factored(data, n_jobs, quick=False, columns=np.array(order, np.int64))
+            triangle, sigma = triangle if fit_intercept else triangle.uncentred(), np.nan
+            means, scales = (rows.centres, rows.spreads) if fit_intercept else data.moments
+            facts = {"means": means, "scales": scales}
+        else:
             triangle, facts = _factored(data, fit_intercept, n_jobs)
             basis = basis_of(triangle, data.n_columns)
             X, y = _unit_columns(triangle, basis)
-            spare = triangle.count - fit_intercept
-            steps = _largest_size(max_size, spare - 1, len(basis.kept), len(forced))
-            order, _ = forward_order(Explicit(X), y, steps, forced)
-            columns, outside = np.arange(data.n_columns), (float(basis.residual[0]), spare - len(X))
-        else:
-            rows = rows_of(data.X, data.weights, fit_intercept, True, n_jobs)
-            passes.require_finite_sums(data, rows.spreads)
-            n, target = data.n_rows, data.y if data.offset is None else data.y - data.offset
-            y = rows.project((target - target[rows.shares.argmax()] * fit_intercept) * rows.roots)
-            most = min(n - fit_intercept, data.n_columns)
-            steps = _largest_size(max_size, min(n // 2, _WIDE_STEPS), most, len(forced))
-            order, _ = forward_order(rows, y / (np.abs(y).max() or 1.0), steps, forced)
-            columns, outside = np.array(sorted(order), dtype=np.int64), (np.nan, 0)
-            triangle = passes.factored(data, n_jobs, quick=False, columns=columns)
-            triangle = triangle if fit_intercept else triangle.uncentred()
-            means, scales = (rows.centres, rows.spreads) if fit_intercept else data.moments
-            facts = {"means": means, "scales": scales}
-        subsets = [
-            np.sort(np.array(order[:size], dtype=np.int64))
-            for size in range(len(forced), len(order) + 1)
-        ]
-        proven = np.zeros(len(subsets), dtype=bool)
-        return Subsets.of(
-            data, "forward_stepwise", subsets, proven, triangle, columns, outside, facts
-        )
+            order, _ = forward_order(Explicit(X), y, _steps(data, max_size, forced), forced)
+            sigma, triangle = _sigma(triangle, basis), triangle.select(np.array([*order, -1]))
+        entered = np.array(order, dtype=np.int64)
+        subsets = [np.sort(entered[:size]) for size in range(len(forced), len(order) + 1)]
+        fits = nested_fits(triangle, entered, len(forced), data.n_columns)
+    proven = np.zeros(len(subsets), dtype=bool)
+    return Subsets(data, "forward_stepwise", subsets, proven, fit_intercept, *fits, sigma, facts)
+
+
+def _steps(data: Data, max_size: int | None, forced: list[int]) -> int:
+    n, p = data.n_rows, data.n_columns
+    default = p if p < min(n - 1, MOST_COLUMNS) else min(n // 2, _WIDE_STEPS)
+    return _largest_size(max_size, default, min(n + len(forced), p), len(forced))
+
+
+def _sigma(triangle: Triangle, basis: Basis) -> float:
+    """From the fit on all the columns, if that leaves a residual."""
+    spare = triangle.count - triangle.centred - len(basis.kept)
+    return float(basis.residual[0] / np.sqrt(spare)) if spare > 0 else np.nan
 
 
 def searched(
@@ -194,10 +200,8 @@ def searched(
         free = np.concatenate([basis.kept[given:], aliased])
         members, proven = _best_of_each_size(X[given:, free], y[given:], top, seconds, stop)
         subsets = [np.union1d(order[: len(forced)], order[free[chosen]]) for chosen in members]
-        outside = float(basis.residual[0]), spare - rank
-        return Subsets.of(
-            data, "best_subset", subsets, proven, triangle, np.arange(p), outside, facts
-        )
+        fits, sigma = separate_fits(triangle, subsets), _sigma(triangle, basis)
+    return Subsets(data, "best_subset", subsets, proven, fit_intercept, *fits, sigma, facts)
 
 
 def _require_room(p: int, top: int) -> None:

@@ -172,7 +172,7 @@ def _explore(stack: _Stack, records: Records, depth: int, top: int, work: int) -
             source = count - 1 if j == place else j
             columns[below, j], slopes[below, j] = columns[depth, source], slopes[depth, source]
             costs[below, j] = costs[depth, source]
-            for i in range(length):
+            for i in range(length if below + 2 <= top else 0):  # else it will not be split
                 duals[below, j, i] = duals[depth, source, i]
         depth = below
     return depth

@@ -1,7 +1,7 @@
 """A subset of columns for each size, their least-squares fits, and the choice among them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,35 @@ from riata.tables.tidy import Table
 CRITERIA = ("aic", "bic", "ebic", "cp")
 
 
+Fits: TypeAlias = tuple[Floats, Floats, Ints, Floats]  # intercepts, coefs, ranks, roots of RSS
+
+
+def separate_fits(triangle: Triangle, subsets: list[Ints]) -> Fits:
+    """Least squares on each subset, from the factor of all the columns."""
+    coefs, fits = np.zeros((len(subsets), len(triangle.mean) - 1)), []
+    for coef, subset in zip(coefs, subsets, strict=True):
+        factor = triangle.select(np.append(subset, -1))
+        (fit,) = solved(factor, basis_of(factor, len(subset)))
+        coef[subset[fit.kept]] = fit.slopes
+        fits.append((fit.intercept, len(fit.kept) + triangle.centred, fit.residual))
+    intercepts, ranks, residuals = map(np.array, zip(*fits, strict=True))
+    return intercepts, coefs, ranks, residuals
+
+
+def nested_fits(triangle: Triangle, order: Ints, least: int, p: int) -> Fits:
+    """Least squares on the first `least`, `least + 1`, ... of `order`, from their one factor."""
+    basis = basis_of(triangle, len(order))
+    (fit,), effects = solved(triangle, basis), basis.target[:, 0]
+    counts = np.searchsorted(basis.kept, np.arange(least, len(order) + 1))
+    # A leading block of the inverse of a triangle is the inverse of its leading block.
+    slopes = np.vstack([np.zeros(len(effects)), np.cumsum(fit.root * effects, axis=1).T])[counts]
+    residuals = np.hypot.accumulate(np.abs(np.append(effects, fit.residual))[::-1])[::-1]
+    coefs = np.zeros((len(counts), p))
+    coefs[:, order[basis.kept]] = slopes
+    intercepts = triangle.mean[-1] - slopes @ triangle.mean[basis.kept]
+    return intercepts, coefs, counts + triangle.centred, residuals[counts]
+
+
 @dataclass(eq=False, repr=False)
 class Subsets:
     """One subset of each size, smallest first. `proven` says which are known to be the best.
@@ -30,41 +59,13 @@ class Subsets:
     method: str
     subsets: list[Ints]
     proven: Bools
+    fit_intercept: bool
     intercepts: Floats
     coefs: Floats
     ranks: Ints  # the parameters that each fit estimates, the intercept among them
     _residuals: Floats  # the roots of `rss`
     _sigma: float  # from the fit on all the columns, where that leaves a residual
-    _fields: dict[str, Any]
-
-    @classmethod
-    def of(
-        cls,
-        data: Data,
-        method: str,
-        subsets: list[Ints],
-        proven: Bools,
-        triangle: Triangle,
-        columns: Ints,
-        outside: tuple[float, int],
-        facts: dict[str, Floats],
-    ) -> "Subsets":
-        """Fit each subset, from the factor of `columns`.
-
-        `outside` is the length of the residual on all of X, and its degrees of freedom.
-        """
-        coefs, fits = np.zeros((len(subsets), data.n_columns)), []
-        for coef, subset in zip(coefs, subsets, strict=True):
-            factor = triangle.select(np.append(np.searchsorted(columns, subset), len(columns)))
-            (fit,) = solved(factor, basis_of(factor, len(subset)))
-            coef[subset[fit.kept]] = fit.slopes
-            fits.append((fit.intercept, len(fit.kept) + triangle.centred, fit.residual))
-        intercepts, ranks, residuals = map(np.array, zip(*fits, strict=True))
-        sigma = outside[0] / np.sqrt(outside[1]) if outside[1] > 0 else np.nan
-        fields = facts | {"settings": {"fit_intercept": triangle.centred}}
-        return cls(
-            data, method, subsets, proven, intercepts, coefs, ranks, residuals, sigma, fields
-        )
+    _facts: dict[str, Floats]
 
     @property
     def sizes(self) -> Ints:
@@ -127,8 +128,8 @@ class Subsets:
             statistics["rss"] = rss
         if self.method == "best_subset":
             statistics["proven"] = bool(self.proven[index])
-        settings = {"size": len(self.subsets[index])} | self._fields["settings"]
-        fields = self._fields | {
+        settings = {"size": len(self.subsets[index]), "fit_intercept": bool(self.fit_intercept)}
+        fields: dict[str, Any] = self._facts | {
             "method": self.method,
             "settings": settings,
             "statistics": statistics,
@@ -138,7 +139,7 @@ class Subsets:
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """(n, sizes)."""
         eta = product(self.data.matrix(X), self.coefs.T) + self.intercepts
-        return add_offset(eta, offset, self.model(0).needs_offset)
+        return add_offset(eta, offset, self.data.offset is not None)
 
     def table(self) -> Table:
         names = self.data.feature_names
@@ -151,7 +152,7 @@ class Subsets:
         """The standardised coefficients against the size."""
         from riata import plots
 
-        names, scales = self.data.names, self._fields["scales"]
+        names, scales = self.data.names, self._facts["scales"]
         return plots.coefficient_paths(
             self.sizes, self.coefs, names, xlabel="size", scales=scales, ax=ax
         )

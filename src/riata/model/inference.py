@@ -120,7 +120,8 @@ class Inference:
         return self.coef[:, None] + np.outer(self._quantile(level) * self.std_errors, [-1, 1])
 
     def intercept_conf_int(self, level: float = 0.95) -> Floats:
-        return self.intercept + self._quantile(level) * self.intercept_std_error * np.array([-1, 1])
+        width = self._quantile(level) * self.intercept_std_error
+        return np.array([self.intercept - width, self.intercept + width])
 
     def half_widths(
         self, X: Matrix, level: float = 0.95, kind: str = "prediction", weights: Any = None
