@@ -78,9 +78,10 @@ def test_steps_are_used_where_fractions_would_not_resolve_the_path():
     assert riata.cv_lars(np.vander(x, 8)[:, :-1], y, 0).by == "step"
 
 
-def test_the_steps_are_extended_while_the_error_falls():
+@pytest.mark.parametrize("by", ["step", "fraction"])
+def test_the_steps_are_extended_while_the_error_falls(by):
     X, y = regression(700, 720, strong=250)
-    cv = riata.cv_lars(X, y, 0, cv=3)
+    cv = riata.cv_lars(X, y, 0, cv=3, by=by)
     assert cv.best().settings["step"] > 250
     assert riata.cv_lars(X, y, 0, cv=3, max_steps=50).grid[-1] == 50
 

@@ -121,6 +121,12 @@ def test_ill_conditioned_columns_keep_their_digits():
     np.testing.assert_allclose(riata.lars_en(X, y).model(-1).coef, exact, rtol=1e-7)
 
 
+def test_a_path_that_runs_out_of_digits_says_so():
+    X = np.vander(np.linspace(0, 1, 100), 16)[:, :-1]
+    with pytest.warns(riata.AccuracyWarning, match="short of least squares"):
+        riata.lars_en(X, np.random.default_rng(0).normal(size=100))
+
+
 @pytest.mark.parametrize("shape", [(200, 30), (40, 900)])
 def test_sparse_equals_dense(shape):
     X = sp.random_array(shape, density=0.2, rng=0)

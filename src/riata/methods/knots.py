@@ -39,6 +39,13 @@ def trace_all(
         source = Fitter(data, options.fit_intercept, workers, expected_knots(data, problem)).source
         path = trace(source, source.view(ALL_ROWS), data.n_rows, problem, advance)
     warn_if_inexact(path)
+    if path.short:
+        warnings.warn(
+            "LARS-EN took some almost dependent columns for dependent ones, so its path ends short "
+            "of least squares, and fractions refer to that end. A small lambda2 cures that",
+            AccuracyWarning,
+            stacklevel=3,
+        )
     return path
 
 
@@ -93,10 +100,10 @@ class Knots:
         return len(self.l1)
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.table()!r}"
+        return f"{self._headline()}\n{self._table(self.complete)!r}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._headline()}</p>{self.table()._repr_html_()}"
+        return f"<p>{self._headline()}</p>{self._table(self.complete)._repr_html_()}"
 
     def _headline(self) -> str:
         steps = counted(len(self) - 1, "step") + ("" if self.complete else ", stopped early")
@@ -244,19 +251,24 @@ class Knots:
 
     def table(self) -> Table:
         """A row for each knot, with the columns that enter and leave there."""
+        return self._table(True)
+
+    def _table(self, with_fractions: bool) -> Table:
         names = self.data.feature_names
         columns: dict[str, Any] = {"step": np.arange(len(self)), "lambda1": self.lambda1}
-        columns |= {"fraction": self.fractions, "l1_norm": self.l1_norms, "size": self.sizes}
+        if with_fractions:  # on a stopped path they cost a fit, too much for a mere display
+            columns["fraction"] = self.fractions
+        columns |= {"l1_norm": self.l1_norms, "size": self.sizes}
         for heading, events in ("enters", self.entries), ("leaves", self.exits):
             columns[heading] = [", ".join(names[j] for j in event) for event in events]
         return Table(columns | {"kkt": self.kkt})
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Standardised coefficients against the fraction, as in the paper's figures."""
+        """Standardised coefficients against the fraction; on a stopped path, the L1 norm."""
         from riata import plots
 
         names, scales = self.data.feature_names, self._path.scaling.scales
-        label = "fraction of the L1 norm at lambda1 = 0"
-        return plots.coefficient_paths(
-            self.fractions, self.coefs, names, xlabel=label, scales=scales, ax=ax
-        )
+        x, label = self.l1_norms, "L1 norm"
+        if self.complete:
+            x, label = self.fractions, "fraction of the L1 norm at lambda1 = 0"
+        return plots.coefficient_paths(x, self.coefs, names, xlabel=label, scales=scales, ax=ax)

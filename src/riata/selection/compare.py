@@ -14,7 +14,7 @@ from riata.methods.lars import squared_loss_data
 from riata.methods.options import number, whole_number
 from riata.model.product import product
 from riata.runtime.progress import Progress, ProgressOption
-from riata.selection.compare_tuning import METHODS, Tuned, Tuner, obstacle
+from riata.selection.compare_tuning import METHODS, Tuned, Tuner, is_large, obstacle
 from riata.selection.comparison import Comparison
 from riata.selection.cv_lars import squared_loss_metric
 from riata.selection.folds import DEFAULT_SEED, folds_for
@@ -38,7 +38,7 @@ def compare(
     classify: bool | None = None,
     cv: Any = 5,
     repeats: int = 1,
-    inner_cv: Any = 10,
+    inner_cv: Any = None,
     groups: Any = None,
     metric: str | None = None,
     seed: int = DEFAULT_SEED,
@@ -53,7 +53,8 @@ def compare(
         Without it, every row is scored by `cv` folds, dealt `repeats` times.
     methods: some of "ols", "subset", "ridge", "lasso", "naive_enet" and "enet".
     lambda2, fraction: fixed for every method that has them, or in a dict by method. `size` fixes
-        the best subset's. What is not fixed is tuned on `inner_cv` folds of the training rows.
+        the best subset's. What is not fixed is tuned on `inner_cv` folds of the training rows:
+        by default 10, or 5 on large data.
     screen: the lasso and elastic nets first keep so many columns, by their t statistics.
     classify: by default, a response with two values is two classes, scored by misclassification.
     metric: "mse", "mae" or "misclassification".
@@ -68,7 +69,9 @@ def compare(
     repeats = whole_number(repeats, "repeats", 1, _MOST_REPEATS)
     if repeats > 1 and (test is not None or not isinstance(cv, int | np.integer)):
         raise ValueError("repeats deals the folds again, so it needs a number for cv, and no test")
-    if isinstance(inner_cv, int | np.integer):
+    if inner_cv is None:
+        inner_cv = 5 if is_large(data) else 10
+    elif isinstance(inner_cv, int | np.integer):
         inner_cv = whole_number(inner_cv, "inner_cv", 2)
     elif not hasattr(inner_cv, "split"):
         raise TypeError(f"inner_cv must be a number of folds or a splitter, not {inner_cv!r}")
@@ -79,11 +82,11 @@ def compare(
         dealings = [folds_for(data, cv, outer, seed + repeat) for repeat in range(repeats)]
         train, scored, train_labels, scored_labels = data, data, labels, labels
         splits = [split for folds in dealings for split in folds.splits()]
-        fewest = min(np.count_nonzero(_weights(data)[rows]) for rows, _ in splits)
+        fewest = min(int(np.count_nonzero(_weights(data)[rows])) for rows, _ in splits)
     else:
         train, scored, train_labels, scored_labels = _train_and_test(data, y, test, labels)
         splits, fewest = [], train.n_rows
-    chosen, skipped = _feasible(methods, int(fewest), data.n_columns)
+    chosen, skipped = _feasible(methods, fewest, data.n_columns)
     tuner = Tuner(
         chosen,
         _by_method(lambda2, "lambda2", ("ridge", "naive_enet", "enet"), np.inf),
@@ -183,7 +186,8 @@ def _train_and_test(
     if not (_weights(data)[mask].any() and _weights(data)[~mask].any()):
         raise ValueError("test must leave usable rows on both sides: True to score, False to fit")
     halves = (None, None) if groups is None else (groups[~mask], groups[mask])
-    return *data.split(np.flatnonzero(~mask), np.flatnonzero(mask)), *halves
+    train, scored = data.split(np.flatnonzero(~mask), np.flatnonzero(mask))
+    return train, scored, halves[0], halves[1]
 
 
 def _test_rows(data: Data, X: Any, y: Any, weights: Any = None) -> Data:

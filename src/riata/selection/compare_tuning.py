@@ -1,7 +1,7 @@
 """How `compare` tunes each method, seeing nothing but one set of training rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,23 @@ from riata.methods.ols import ols
 from riata.methods.ridge import ridge, ridge_path
 from riata.model import Model
 from riata.runtime.threads import Workers
+from riata.selection.comparison import MOST_STEPS
+from riata.selection.curves import Curve
 from riata.selection.cv_lars import PAPER_LAMBDA2, Search, Tuning
 from riata.selection.folds import Folds, folds_for
 
 METHODS = ("ols", "subset", "ridge", "lasso", "naive_enet", "enet")
 
 _SUBSET_COLUMNS = 30  # the search doubles in cost every few columns, and is made some 60 times
+_LARGE_CELLS = 1_000_000
 _OLS_FLOPS = 1e11
 _RIDGE_SIZE = 20_000  # the lesser of rows and columns
 
 Tuned = tuple[Model, dict[str, float]]  # a model, and the parameters that gave it
+
+
+def is_large(data: Data) -> bool:
+    return data.n_rows * data.n_columns > _LARGE_CELLS
 
 
 def obstacle(method: str, n_rows: int, n_columns: int, by_name: bool) -> str | None:
@@ -82,7 +89,7 @@ class _Training:
                 tuned[method] = self._ridge()
             else:
                 fixed = 0.0 if method == "lasso" else tuner.lambda2.get(method)
-                grid = PAPER_LAMBDA2[1:] if fixed is None else (fixed,)
+                grid: tuple[float, ...] = PAPER_LAMBDA2[1:] if fixed is None else (fixed,)
                 alike.setdefault((grid, tuner.fraction.get(method)), []).append(method)
         for (grid, fraction), methods in alike.items():
             models = self._lars(grid, fraction, [method == "enet" for method in methods])
@@ -126,9 +133,21 @@ class _Training:
             stop: dict[str, Any] = {"max_fraction": fraction, "screen": screen, "n_jobs": n_jobs}
             knots = lars_en(self.data, lambda2=grid[0], progress=False, **stop)
             return [(knots.at(fraction=fraction, corrected=c), "fraction") for c in estimates]
+        tuning = Tuning(
+            screen=screen, cv=self.folds, metric="mse", fraction=fraction, most_steps=MOST_STEPS
+        )
         mixtures = [lars_options(value, None, True, True, None, n_jobs) for value in grid]
-        tuning = replace(Tuning(cv=self.folds, metric="mse"), screen=screen, fraction=fraction)
         with Workers(n_jobs) as workers:
             search = Search(self.data, mixtures, tuning, workers)
-            best = [min(curves, key=lambda c: c.mean.min()) for curves in search.run(estimates)]
+            found: list[list[Curve]] = [[] for _ in estimates]
+            # On large data, lambda2 rises only for as long as that helps.
+            count = 1 if is_large(self.data) else len(grid)
+            for first in range(0, len(grid), count):
+                for curves, new in zip(
+                    found, search.run(estimates, range(first, first + count)), strict=True
+                ):
+                    curves += new
+                best = [min(curves, key=lambda curve: curve.mean.min()) for curves in found]
+                if all(curves[-1] is not one for curves, one in zip(found, best, strict=True)):
+                    break
         return [(curve.path.model(curve.index_min), search.by) for curve in best]

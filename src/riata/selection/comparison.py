@@ -14,6 +14,7 @@ from riata.tables.tidy import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_STEPS = 800  # of LARS-EN, of which a comparison follows some hundreds of paths
 _NAMES_SHOWN = 6
 
 
@@ -96,6 +97,11 @@ class Comparison:
             f"error is {self.metric} on {self.scored_on}",
             f"best: {self.best}; {verdict}",
             *(f"{name} was skipped: {why}" for name, why in self.skipped.items()),
+            *(
+                f"{name} is near the limit of {MOST_STEPS} steps; cv_path may find a better one"
+                for name, parameters in self.parameters.items()
+                if parameters.get("step", 0) > 0.9 * MOST_STEPS
+            ),
         ]
 
     def to_dict(self) -> dict[str, Any]:

@@ -58,7 +58,7 @@ def cv_lars(
 
     by: "fraction" or "step", the scale on which the folds' paths are matched. By default it is
         the fraction on tall data whose knots are well spread on that scale, and else the step.
-    max_steps: by default 200 on wide data, doubled while the error is still falling.
+    max_steps: by default 200 on wide data, doubled up to 3,200 while the error still falls.
     screen: keep so many columns, those with the largest t statistics, anew in each fold.
     metric: by default "mse", or "misclassification" for two classes.
     The other arguments are those of `lars_en` and `cv_path`.
@@ -77,7 +77,9 @@ def cv_lars(
         with Progress(progress, "cross-validating", 1000) as meter:
             search = Search(data, mixtures, tuning, workers)
             (curves,) = search.run(
-                [mixtures[0].corrected], lambda share: meter.advance(int(1000 * share))
+                [mixtures[0].corrected],
+                range(len(mixtures)),
+                lambda share: meter.advance(int(1000 * share)),
             )
         null = float(curves[0].mean[0])
         return LarsCrossValidation(tuple(curves), null, search.validator.folds)
@@ -99,6 +101,7 @@ class Tuning:
     metric: str | None = None
     seed: int = DEFAULT_SEED
     fraction: float | None = None
+    most_steps: int = 3200  # to which an automatic limit may double
 
 
 class Search:
@@ -116,8 +119,9 @@ class Search:
         self.fractions = _FRACTIONS if tuning.fraction is None else np.array([tuning.fraction])
         self.by = "fraction" if tuning.fraction is not None else tuning.by or self._natural_scale()
         width = min(data.n_columns, tuning.screen or data.n_columns)
-        short = width <= min(_FEW_COLUMNS, data.n_rows)
-        self.extends = self.by == "step" and tuning.max_steps is None and not short
+        short = width <= _FEW_COLUMNS and (width <= data.n_rows or self.by == "fraction")
+        self.extends = tuning.max_steps is None and tuning.fraction is None and not short
+        self.most_steps = tuning.most_steps
         if self.extends:
             self.problems = [replace(p, max_steps=_FIRST_STEPS) for p in self.problems]
 
@@ -131,11 +135,14 @@ class Search:
         return "fraction" if np.median(norms) >= 0.2 * norms[-1] else "step"
 
     def run(
-        self, estimates: list[bool], advance: Callable[[float], object] = lambda share: None
+        self,
+        estimates: list[bool],
+        which: range,
+        advance: Callable[[float], object] = lambda share: None,
     ) -> list[list[Curve]]:
-        """For each of `estimates` (whether to correct), a curve for each `lambda2`."""
+        """For each of `estimates` (whether to correct), a curve for each mixture in `which`."""
         curves: list[dict[int, Curve]] = [{} for _ in estimates]
-        going, source = list(range(len(self.problems))), self.validator.fitter.source
+        going, source = list(which), self.validator.fitter.source
         splits = [ALL_ROWS, *range(self.validator.count)]
         share = (0.5 if self.extends else 1) / len(splits)
         while going:
@@ -230,9 +237,10 @@ class Search:
     def _promising(self, index: int, curves: dict[int, Curve]) -> bool:
         """Whether more steps are allowed, and might make this curve the best."""
         curve, limit = curves[index], self.problems[index].max_steps or 0
-        steps, losses = curve.path.grid, curve.losses  # type: ignore[attr-defined]
-        if not self.extends or limit > self.data.n_rows or steps[curve.index_min] < 0.75 * limit:
+        grid, losses = curve.path.grid, curve.losses  # type: ignore[attr-defined]
+        stopped = self.extends and (grid[-1] == limit if self.by == "step" else grid[-1] < 1)
+        if not stopped or limit >= self.most_steps or grid[curve.index_min] < 0.75 * grid[-1]:
             return False
-        fall = losses[steps <= limit / 2].min() - losses.min()
+        fall = losses[grid <= grid[-1] / 2].min() - losses.min()
         best = min(other.losses.min() for other in curves.values())
         return bool(fall > _WORTHWHILE_FALL * losses.min() and losses.min() - fall <= best)

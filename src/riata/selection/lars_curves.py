@@ -31,7 +31,8 @@ class GridPath:
     @cached_property
     def _positions(self) -> Floats:
         steps = np.arange(float(len(self.knots)))
-        return np.interp(self.grid, steps if self.by == "step" else self.knots.fractions, steps)
+        scale = steps if self.by == "step" else self.knots.fractions
+        return np.asarray(np.interp(self.grid, scale, steps))
 
     @property
     def lambdas(self) -> Floats:

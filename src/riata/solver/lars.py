@@ -52,6 +52,7 @@ class Trace:
     l1: Floats
     norms: Floats  # of the coefficients as the penalty sees them
     kkt: Floats
+    short: bool  # whether it ends short of least squares, for want of digits
 
     @property
     def complete(self) -> bool:
@@ -63,7 +64,7 @@ class Trace:
         before = positions.astype(np.int64)
         share = (positions - before).reshape(-1, *[1] * (values.ndim - 1))
         after = values.take(before + 1, axis=0, mode="clip")
-        return (1 - share) * values[before] + share * after  # type: ignore[no-any-return]
+        return (1 - share) * values[before] + share * after
 
     def at_norms(self, norms: Any) -> Floats:
         """The positions with these L1 norms; past the end, the end."""
@@ -101,7 +102,8 @@ class _Tracer:
         if problem.screen is not None and problem.screen < len(self.eligible):
             self._screen(problem.screen)
         self.rank = min(len(self.eligible), n_rows - view.centred if self.l2 == 0 else view.p)
-        self.size, self.stalled = _LEAST_BATCH, False
+        self.least = _LEAST_BATCH * (4 if source.shares_passes else 1)  # passes are dear
+        self.size, self.stalled = self.least, False
         self.whole = not view.screens or len(self.eligible) <= _FEW_COLUMNS
         self.R, self.active, self.k = np.empty((0, 0)), np.empty(0, np.int64), 0
         self.working, self.coef = self.eligible[:0], np.empty(0)
@@ -199,7 +201,7 @@ class _Tracer:
                 self.products = products[count - 1]
             self.trend = (before - self.products) / (other_l1 - self.l1 or np.inf)
             self.stalled = count == 0
-            self.size = min(max(2 * count, (self.size + count) // 2, _LEAST_BATCH), _MOST_BATCH)
+            self.size = min(max(2 * count, (self.size + count) // 2, self.least), _MOST_BATCH)
         return coefs[:count], l1s[:count], kkt[:count]
 
     def _products(self, residuals: Floats) -> Floats:
@@ -276,9 +278,18 @@ class _Tracer:
         except StopIteration as finished:
             return finished.value
 
+    def _ends_short(self) -> bool:
+        """Whether a column that seemed to lie in the active ones' span could lower the loss."""
+        if self.l1 > 0 or not 0 < self.k < self.rank:
+            return False
+        pulls = self.scores if self.positive else np.abs(self.scores)
+        noise = np.abs(self.scores - self.l2 * self.terms[LASSO] ** 2 * self.coef)[self.coef != 0]
+        return bool(pulls[self.coef == 0].max(initial=0) > _BREACH + 4 * noise.max(initial=0))
+
     def _collect(self, batches: list[tuple[Ints, Floats, Floats, Floats]], floor: float) -> Trace:
         scaling = self.view.scaling
-        l1, kkt = (np.concatenate([batch[part] for batch in batches]) for part in (2, 3))
+        l1 = np.concatenate([batch[2] for batch in batches])
+        kkt = np.concatenate([batch[3] for batch in batches])
         owns = [batch[1].any(axis=0) for batch in batches]
         used = np.zeros(self.view.p, bool)
         for batch, own in zip(batches, owns, strict=True):
@@ -293,7 +304,7 @@ class _Tracer:
         at_floor = len(l1) > 1 and l1[-1] <= floor / scaling.response
         l1 *= scaling.response
         l1[-1] = floor if at_floor else l1[-1]
-        return Trace(scaling, self.eligible, columns, coefs, l1, norms, kkt)
+        return Trace(scaling, self.eligible, columns, coefs, l1, norms, kkt, self._ends_short())
 
 
 def _refuse_beyond_limit(*bounds: int | None) -> None:
