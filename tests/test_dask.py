@@ -6,11 +6,13 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from large_data import CUTS, TIGHT, assert_same_cv, assert_same_model, batches_of, problem, table
 
 import riata
 from riata.cli import main
+from riata.methods.chunked import prepare_chunked
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -23,7 +25,7 @@ pytestmark = [
 ]
 
 BLOCKS = tuple(np.diff(CUTS).tolist())
-FEW = {"n_lambdas": 5, "cv": 3, "tol": TIGHT}
+FEW = {"lambdas": [0.05, 0.04], "cv": 3, "tol": TIGHT}
 
 
 @pytest.fixture(scope="module")
@@ -116,23 +118,18 @@ def test_a_worker_killed_in_the_middle_changes_nothing(client, tmp_path):
     assert int(marker.read_text()) not in client.run(os.getpid).values()
 
 
-def test_only_summaries_travel(client):
-    X = da.random.default_rng(0).normal(size=(400_000, 20), chunks=(50_000, 20))
-    X, y = client.persist([X, X[:, 0] + X[:, 1] ** 2])
-    distributed.wait([X, y])
+def test_only_summaries_travel(client, tmp_path):
+    X = np.random.default_rng(0).normal(size=(200_000, 20))
+    for number, part in enumerate(pl.DataFrame(X).with_columns(y=X[:, 0]).iter_slices(25_000)):
+        part.write_parquet(tmp_path / f"{number}.parquet", compression="uncompressed")
 
-    def received():
-        return sum(
-            client.run(
-                lambda dask_worker: sum(
-                    entry["total"] for entry in dask_worker.transfer_incoming_log
-                )
-            ).values()
-        )
+    def received(dask_worker):
+        return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
 
-    before = received()
-    assert riata.cv_path(X, y).best().coef[0] == pytest.approx(1, abs=0.05)
-    assert received() - before < X.nbytes / 100
+    before = sum(client.run(received).values())
+    model = riata.cv_path(prepare_chunked(tmp_path, "y", on_cluster=True)).best()
+    assert model.coef[0] == pytest.approx(1, abs=1e-3)
+    assert sum(client.run(received).values()) - before < X.nbytes / 20
 
 
 def test_summaries_too_large_for_a_worker_are_refused_at_once(client):

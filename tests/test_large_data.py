@@ -158,12 +158,13 @@ def test_the_command_line_streams_what_does_not_fit(tmp_path, monkeypatch, capsy
     printed = []
     for memory, name in ((1 << 40, "loaded.json"), (10_000, "streamed.json")):
         monkeypatch.setattr(streaming, "memory_limit", lambda memory=memory: memory)
-        assert main(["fit", "*.csv", "--target", target, "--save", name]) == 0
+        assert main(["fit", "*.csv", "--target", target, "--save", name, "--method", "lasso"]) == 0
         printed.append("in batches" in "".join(capsys.readouterr()))
     assert printed == [False, True]
     found, expected = riata.load("streamed.json"), riata.load("loaded.json")
     assert found.feature_names == expected.feature_names
     assert json.dumps(np.asarray(found.classes).tolist()) == ("null" if target == "y" else "[0, 1]")
+    # Newton's method, at the default `tol`, promises 1e-5 of the largest coefficient.
     np.testing.assert_allclose(found.coef, expected.coef, atol=1e-8 if target == "y" else 1e-5)
 
 
@@ -287,7 +288,7 @@ def test_memory_does_not_grow_with_the_stream():
     assert peaks[1] < 1.3 * peaks[0]
 
 
-@pytest.mark.parametrize("shape", [(200_000, 60), (150, 80_000)])
+@pytest.mark.parametrize("shape", [(200_000, 60), (400, 40_000)])
 @pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float32, "F")])
 def test_mapped_arrays_are_never_copied_whole(tmp_path, shape, dtype, order):
     rng = np.random.default_rng(0)

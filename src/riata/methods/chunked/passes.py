@@ -1,6 +1,6 @@
 """What a pass does with each batch: encode it, deal it into folds, and summarise it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ from riata.runtime.threads import Workers
 from riata.tables.encoding import Encoding
 from riata.tables.frames import Frame, Kind
 
-_DENSE_CELLS = 1 << 22
+_MOST_WAITING = 1 << 24  # cells
 _WORTH_SUMMARISING = 1 << 18  # cells
 
 # The folds of a batch, from its rows, their class numbers and the tally of the earlier batches.
@@ -85,12 +85,12 @@ class Summariser:
             if several and offset is not None and offset.shape != y.shape:
                 raise ValueError(f"offset must have a column for each class, not {offset.shape}")
         folds = None if self.dealer is None else self.dealer(rows, strata, earlier)
-        chunk = Chunk(X, y, rows.weights, offset, folds)
-        if self.gathers and _is_small([chunk]):
-            return Gathered(waiting=(_joined(list(_dense(chunk))),))  # a copy: buffers get reused
-        parts = (ArrayChunks(part, workers) for part in _dense(chunk))
-        summaries = (part.reduce(self.summarise, self.merge) for part in parts)
-        return Gathered((reduce(self.merge, summaries),))
+        dense = isinstance(X, np.ndarray)
+        chunk = Chunk(X if dense else X.tocsr(), y, rows.weights, offset, folds)
+        if self.gathers and dense and _is_small([chunk]):
+            return Gathered(waiting=(_joined([chunk]),))  # a copy, since buffers may be reused
+        pieces = ArrayChunks(_fold_by_fold(chunk), workers)
+        return Gathered((pieces.reduce(self.summarise, self.merge),))
 
     def combine(self, left: Gathered, right: Gathered, finish: bool = False) -> Gathered:
         summaries, waiting = [*left.summaries, *right.summaries], [*left.waiting, *right.waiting]
@@ -149,7 +149,7 @@ class Hopeful:
 def _is_small(chunks: list[Chunk]) -> bool:
     """Whether merging a summary of these rows would cost about as much as making it."""
     rows, width = sum(len(chunk.y) for chunk in chunks), chunks[0].X.shape[1]
-    return bool(rows * width < min(max(_WORTH_SUMMARISING, 8 * width**2), 4 * _DENSE_CELLS))
+    return bool(rows * width < min(max(_WORTH_SUMMARISING, 8 * width**2), _MOST_WAITING))
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:
@@ -158,13 +158,10 @@ def _joined(chunks: list[Chunk]) -> Chunk:
     return Chunk(*joined)
 
 
-def _dense(chunk: Chunk) -> Iterator[Chunk]:
-    """The chunk itself, or a sparse one as dense pieces of bounded size."""
-    if isinstance(chunk.X, np.ndarray):
-        yield chunk
-        return
-    chunk, width = replace(chunk, X=chunk.X.tocsr()), chunk.X.shape[1]
-    step = max(_DENSE_CELLS // width, width)
-    for start in range(0, len(chunk.y), step):
-        piece = chunk.take(slice(start, start + step))
-        yield replace(piece, X=piece.X.toarray())
+def _fold_by_fold(chunk: Chunk) -> Chunk:
+    """Sorts rows stored by column: picking out each fold would read all of them once for each."""
+    X = chunk.X
+    if chunk.folds is None or not isinstance(X, np.ndarray) or not X.flags.f_contiguous:
+        return chunk
+    order = np.argsort(chunk.folds.astype(np.uint16), kind="stable")  # narrow keys sort by radix
+    return replace(replace(chunk, X=order).take(order), X=X.T.take(order, axis=1, mode="clip").T)
