@@ -13,15 +13,16 @@ def join(R, H, members, new):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_factor_follows_entries_and_exits(seed):
+@pytest.mark.parametrize("size", [40, 300])
+def test_factor_follows_entries_and_exits(size, seed):
     rng = np.random.default_rng(seed)
-    Z = rng.standard_normal((90, 40))
-    H, R, members = Z.T @ Z, np.full((43, 43), np.nan), []
+    Z = rng.standard_normal((2 * size, size))
+    H, R, members = Z.T @ Z, np.full((size + 3, size + 3), np.nan), []
     for _ in range(40):
-        outside = [j for j in rng.permutation(40) if j not in members]
+        outside = [j for j in rng.permutation(size) if j not in members]
         if outside:
-            members = join(R, H, members, outside[: rng.integers(1, 9)])
-        leaving = rng.random(len(members)) < rng.choice([0, 0.1, 0.5])
+            members = join(R, H, members, outside[: rng.integers(1, size // 5)])
+        leaving = rng.random(len(members)) < rng.choice([0, 0.02, 0.05, 0.3])
         k = remove(R, len(members), leaving)
         members = [j for j, gone in zip(members, leaving, strict=True) if not gone]
         assert k == len(members)

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
-from riata.design.products import product
+from riata.design.products import Squares, product
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class DenseColumns:
         Y, end = np.empty((sum(part.stop - part.start for part in parts), self.Z.shape[1])), 0
         for root, part in zip(roots, parts, strict=True):
             np.multiply(self.Z[part], root, out=Y[end : (end := end + part.stop - part.start)])
-        return Y @ Y.T
+        return Squares(len(Y)).add(Y.T).total()
 
     def gram_rows(self, weights: Floats, which: Ints) -> Floats:
         picked = self.Z[which]
         picked *= weights
-        return product(picked, self.Z.T) if len(which) <= 32 else picked @ self.Z.T
+        return product(picked, self.Z.T)
 
     def compressed(self) -> Compressed:
         m, n = self.Z.shape

@@ -24,6 +24,8 @@ class DenseDesign:
         self.stored = n * p
         usable = np.arange(n) if weights is None else np.flatnonzero(weights)
         self.anchor = typical_row(X, usable, weights) if centred else np.zeros(p)
+        if X.size <= _SMALL_CELLS and not (X.dtype == np.float64 and X.flags.c_contiguous):
+            self.X = X = np.ascontiguousarray(X, np.float64)  # one tile: convert it only once
         self._direct = X.dtype == np.float64 and X.flags.forc and X.flags.aligned
 
     @property
@@ -91,7 +93,14 @@ class DenseDesign:
         return means, np.sqrt(variances, out=variances)
 
     def transposed_times(self, R: Floats, out: Array, factors: Floats | None = None) -> None:
-        """Put `R @ X`, times each column's factor, in `out`. With centring, R's rows sum to 0."""
+        """Put `R @ X`, times each column's factor, in `out[:, :p]`. With centring, R's rows sum to 0."""
+        if (
+            self._direct
+            and factors is None
+            and (self.stored <= _SMALL_CELLS or self.workers.free == 1)
+        ):
+            product(R, self.X, out=out)
+            return
 
         def multiply(strip: slice) -> None:
             if self._direct:
@@ -127,17 +136,18 @@ class DenseDesign:
         They take the place of `earlier`, and those that it holds in the same position stay.
         """
         m, n = len(columns), self.shape[0] if rows is None else len(rows)
-        stale, room = np.ones(m, bool), np.empty((0, n))
+        stale, room, shared = np.ones(m, bool), np.empty((0, n)), 0
         if isinstance(earlier, DenseColumns) and earlier.room is not None:
             shared, room = min(m, len(earlier.columns)), earlier.room
             np.not_equal(columns[:shared], earlier.columns[:shared], out=stale[:shared])
         if m > len(room):
-            kept = room[: np.flatnonzero(~stale).max(initial=-1) + 1]
+            kept = room[: 0 if stale.all() else shared]
             room = np.empty((max(m, min(2 * m, self.shape[1] + 1)), n))
             room[: len(kept)] = kept
-        ones = columns == self.shape[1]
-        room[:m][ones] = 1.0
-        slots, step = np.flatnonzero(stale & ~ones), max(4 * _TILE_CELLS // self.shape[0], 8)
+        if columns.max(initial=0) == self.shape[1]:
+            room[:m][columns == self.shape[1]] = 1.0
+            stale &= columns < self.shape[1]
+        slots, step = stale.nonzero()[0], max(4 * _TILE_CELLS // self.shape[0], 8)
         for start in range(0, len(slots), step):
             which = columns[slots[start : start + step]]
             block = self._gather(which, rows) - centres[which, None]

@@ -2,31 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from riata.arrays import Floats, Ints, Matrix, Sparse
 from riata.design.chunks import ArrayChunks, Chunk, Chunks
+from riata.design.products import Squares
 
-_BLOCK_CELLS = 1 << 18
-_ANCHOR_ROWS = 9
+_BLOCK_CELLS = 1 << 16
+_ANCHOR_PLACES = np.array([1, 3, 5]) / 6
 
 
 def typical_row(X: Matrix, rows: Ints, weights: Floats | None) -> Floats:
-    """For each column, the median of a few of `rows`, spread evenly over their weight.
+    """For each column, the median of three of `rows`, spread evenly over their weight.
 
     Being a value of the column, it leaves a constant column exactly zero when subtracted; being
-    a middle one, it leaves any other with a mean no larger than its spread.
+    a middle one, it leaves any other with a mean of the size of its spread.
     """
-    places = np.arange(0.5, _ANCHOR_ROWS) / _ANCHOR_ROWS
     if weights is None:
-        picked = (places * len(rows)).astype(np.int64)
+        picked = (_ANCHOR_PLACES * len(rows)).astype(np.int64)
     else:
         running = np.cumsum(weights[rows])
-        picked = np.searchsorted(running, places * running[-1])
-    sample = X[rows[picked]].astype(np.float64, copy=False)
-    sample.sort(axis=0)
-    return sample[_ANCHOR_ROWS // 2].copy()  # type: ignore[no-any-return]
+        picked = np.searchsorted(running, _ANCHOR_PLACES * running[-1])
+    a, b, c = X[rows[picked]].astype(np.float64, copy=False)
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -54,23 +54,22 @@ class Moments:
         target = chunk.target.reshape(len(chunk.y), -1)
         p, width = X.shape[1], X.shape[1] + target.shape[1]
         anchor = np.concatenate([typical_row(part, rows, weights) for part in (X, target)])
-        step = max(_BLOCK_CELLS // width, 2 * width)
-        by_column = X.strides[0] < X.strides[1]
-        buffer = np.empty((min(step, len(rows)), width + 1), order="F" if by_column else "C")
-        sums = None
+        step = max(_BLOCK_CELLS // width, 256)
+        order: Literal["C", "F"] = "F" if X.strides[0] < X.strides[1] else "C"
+        buffer = np.empty(min(step, len(rows)) * (width + 1))
+        squares = Squares(width + 1)
         with np.errstate(all="ignore"):  # callers name the cause of sums that are not finite
             for start in range(0, len(rows), step):
                 part = rows[start : start + step]
-                block = buffer[: len(part)]
+                block = buffer[: len(part) * (width + 1)].reshape(len(part), -1, order=order)
                 which = slice(part[0], part[-1] + 1) if part[-1] - part[0] < len(part) else part
                 np.subtract(X[which], anchor[:p], out=block[:, :p])
                 np.subtract(target[which], anchor[p:], out=block[:, p:width])
                 block[:, width] = 1.0
                 if weights is not None:
                     block *= np.sqrt(weights[which])[:, None]
-                product = block.T @ block
-                sums = product if sums is None else np.add(sums, product, out=sums)
-            assert sums is not None
+                squares.add(block)
+            sums = squares.total()
             weight = float(sums[width, width])
             drift = sums[width, :width] / weight
             cross = np.multiply.outer(drift, -weight * drift)

@@ -12,18 +12,21 @@ from riata.runtime.lanes import LANES, WIDE_REGISTERS, load, load_at, scratch, s
 
 _STRIP = 512  # columns whose sums stay in cache while the rows go by
 _DEPTH = 2048  # likewise, entries of the vectors while the matrix's rows go by
-_LEAST_CELLS = 1 << 15
+_PANEL_DEPTH = 256
+_BAND = 16  # panels that stay in a core's cache while all the others go by
+_LEAST_SQUARE, _LEAST_PRODUCT = 1e7, 2e5  # multiplications below which BLAS is called sooner
 
 
 @kernel
-def _combine_rows(V: Floats, A: Floats, first: int, out: Floats) -> None:
-    """`out = V @ A[:, first:first + out.shape[1]]`, eight rows of A at a time."""
-    k, n, width = len(V), len(A), out.shape[1]
-    sums, v = scratch(k * _STRIP // LANES), np.empty((k, 8))
-    for strip in range(0, width, _STRIP):
+def _combine_rows(V: Floats, A: Floats, first: int, width: int, out: Floats) -> None:
+    """`out[:, :width] = V @ A[:, first:first + width]`, eight rows of A at a time."""
+    k, n = len(V), len(A)
+    step = _STRIP if k <= 64 else _STRIP // 4
+    sums, v = scratch(k * step // LANES), np.empty((k, 8))
+    for strip in range(0, width, step):
         # The last vector of columns overlaps the one before it, so none is ever partly filled.
         start = min(strip, width - LANES)
-        size, at = min(_STRIP, width - start), first + start
+        size, at = min(step, width - start), first + start
         whole = -(-size // LANES)
         for slot in range(whole * k):
             store(sums, slot, zero(sums))
@@ -50,46 +53,151 @@ def _combine_rows(V: Floats, A: Floats, first: int, out: Floats) -> None:
 
 
 @kernel
-def _dot_rows(V: Floats, A: Floats, first: int, out: Floats) -> None:
-    """`out = V @ A[first:first + out.shape[1]].T`, with a vector of V in each lane."""
-    k, n, width = len(V), A.shape[1], out.shape[1]
-    depth = min(n, _DEPTH)
-    lanes, sums = scratch(depth), scratch(4)
-    for group in range(0, k, LANES):
-        count = min(LANES, k - group)
-        for start in range(0, n, depth):
-            size = min(depth, n - start)
-            for i in range(size):
-                store(lanes, i, zero(lanes))
-                for lane in range(count):
-                    lanes[i * LANES + lane] = V[group + lane, start + i]
-            last = first + width - 1
-            for j in range(0, width, 4):
-                r0, r1 = A[first + j, start:], A[min(first + j + 1, last), start:]
-                r2, r3 = A[min(first + j + 2, last), start:], A[min(first + j + 3, last), start:]
+def _dot_rows(V: Floats, A: Floats, first: int, width: int, out: Floats) -> None:
+    """`out[:, :width] = V @ A[first:first + width].T`, with a vector of V in each lane."""
+    k, n = len(V), A.shape[1]
+    groups = -(-k // LANES)
+    depth, last = min(n, max(_DEPTH // groups, _DEPTH // 8)), first + width - 1
+    lanes, sums = scratch(groups * depth), scratch(4)
+    for start in range(0, n, depth):
+        size = min(depth, n - start)
+        _pack_rows(V, start, size, lanes)
+        for j in range(0, width, 4):
+            r0, r1 = A[first + j, start:], A[min(first + j + 1, last), start:]
+            r2, r3 = A[min(first + j + 2, last), start:], A[min(first + j + 3, last), start:]
+            for group in range(groups):
                 s0 = s1 = s2 = s3 = zero(lanes)
                 for i in range(size):
-                    v = load(lanes, i)
+                    v = load(lanes, group * size + i)
                     s0, s1, s2, s3 = s0 + v * r0[i], s1 + v * r1[i], s2 + v * r2[i], s3 + v * r3[i]
                 store(sums, 0, s0)
                 store(sums, 1, s1)
                 store(sums, 2, s2)
                 store(sums, 3, s3)
-                for lane in range(count):
-                    target = out[group + lane, j:]
+                for lane in range(min(LANES, k - group * LANES)):
+                    target = out[group * LANES + lane, j:]
                     for row in range(min(4, width - j)):
                         target[row] = sums[row * LANES + lane] + (target[row] if start else 0.0)
 
 
-def product(V: Floats, A: Array, columns: slice = slice(None)) -> Floats:
-    """`V @ A[:, columns]`, for V of shape (k, n) and A in either order."""
-    first, last, _ = columns.indices(A.shape[1])
-    by_rows, k = A.flags.c_contiguous, len(V)
-    few = (1 if by_rows else 4) < k <= (256 if WIDE_REGISTERS else LANES)
-    large = A.size > _LEAST_CELLS and last - first >= LANES
-    if not (few and large and A.flags.forc and A.flags.aligned and A.dtype == np.float64):
-        return V @ A[:, columns]
-    out, stored = np.empty((k, last - first)), A.view(np.ndarray) if by_rows else np.asarray(A).T
-    stored.flags.writeable = False  # one compiled form for all callers
-    (_combine_rows if by_rows else _dot_rows)(np.require(V, np.float64, "CAW"), stored, first, out)
+@kernel
+def _pack_rows(A: Floats, start: int, size: int, panels: Floats) -> None:
+    """Lay out `A[:, start:start + size]` in panels of `size` vectors, a row of A in each lane."""
+    for first in range(0, len(A), LANES):
+        panel = panels[first * size :]
+        if first + LANES > len(A):
+            for i in range(size):
+                store(panel, i, zero(panel))
+        for lane in range(min(LANES, len(A) - first)):
+            row, target = A[first + lane, start:], panel[lane:]
+            for i in range(size):
+                target[np.uint64(i * LANES)] = row[i]
+
+
+@kernel
+def _pack_columns(A: Floats, start: int, size: int, panels: Floats) -> None:
+    """The same layout for `A[start:start + size].T`."""
+    whole = A.shape[1] // LANES
+    for i in range(size):
+        row = A[start + i]
+        for panel in range(whole):
+            store(panels, panel * size + i, load(row, panel))
+        rest = panels[(whole * size + i) * LANES :]
+        for lane in range(LANES if whole * LANES < len(row) else 0):
+            rest[lane] = row[whole * LANES + lane] if whole * LANES + lane < len(row) else 0.0
+
+
+@kernel
+def _add_squares(A: Floats, by_rows: bool, out: Floats) -> None:
+    """Add `A A'` (if `by_rows`) or `A'A` to the tiles of `out` on and below its diagonal."""
+    m, n = A.shape if by_rows else A.shape[::-1]
+    count, stride = -(-m // LANES), out.shape[1]
+    depth = -(-n // -(-n // _PANEL_DEPTH))
+    panels = scratch(count * depth)
+    for start in range(0, n, depth):
+        size = min(depth, n - start)
+        if by_rows:
+            _pack_rows(A, start, size, panels)
+        else:
+            _pack_columns(A, start, size, panels)
+        for band in range(0, count, _BAND):
+            for first in range(band * LANES, m, 8):
+                own = panels[first // LANES * size * LANES + first % LANES :]
+                for panel in range(band, min(band + _BAND, first // LANES + 1)):
+                    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero(panels)
+                    for i in range(size):
+                        v, x = load(panels, panel * size + i), i * LANES
+                        s0, s1, s2 = s0 + v * own[x], s1 + v * own[x + 1], s2 + v * own[x + 2]
+                        s3, s4, s5 = s3 + v * own[x + 3], s4 + v * own[x + 4], s5 + v * own[x + 5]
+                        s6, s7 = s6 + v * own[x + 6], s7 + v * own[x + 7]
+                    at = first * stride + panel * LANES
+                    for total in (s0, s1, s2, s3, s4, s5, s6, s7):
+                        store_at(out, at, load_at(out, at) + total)
+                        at += stride
+
+
+@kernel
+def _mirror(padded: Floats, out: Floats, m: int) -> None:
+    """Fill `out[:m, :m]` from the lower triangle of `padded`."""
+    for top in range(0, m, 32):
+        for left in range(0, top + 1, 32):
+            for i in range(top, min(top + 32, m)):
+                for j in range(np.uint64(left), np.uint64(min(left + 32, i + 1))):
+                    out[np.uint64(i), j] = out[j, np.uint64(i)] = padded[np.uint64(i), j]
+
+
+class Squares:
+    """The sum of `A'A` over blocks A of m columns, in either order."""
+
+    def __init__(self, m: int) -> None:
+        self.m = m
+        self._plain: Floats | None = None
+        self._padded: Floats | None = None
+
+    def add(self, A: Floats) -> "Squares":
+        if (
+            WIDE_REGISTERS
+            and A.size * self.m > _LEAST_SQUARE
+            and self.m > 2 * LANES
+            and A.flags.forc
+        ):
+            if self._padded is None:
+                side = -(-self.m // LANES) * LANES
+                self._padded = np.zeros((side, side | 8))  # an odd number of cache lines
+            by_rows = not A.flags.c_contiguous
+            _add_squares(A.T if by_rows else A, by_rows, self._padded)
+        else:
+            square = A.T @ A
+            self._plain = square if self._plain is None else np.add(self._plain, square, out=square)
+        return self
+
+    def total(self) -> Floats:
+        if self._padded is None:
+            return np.zeros((self.m, self.m)) if self._plain is None else self._plain
+        total = np.empty((self.m, self.m))
+        _mirror(self._padded, total, self.m)
+        return total if self._plain is None else np.add(total, self._plain, out=total)
+
+
+def product(V: Floats, A: Array, columns: slice = slice(None), out: Floats | None = None) -> Floats:
+    """`V @ A[:, columns]`, for V of shape (k, n) and A in either order.
+
+    `out` is C-ordered, and may have further columns, which are left alone.
+    """
+    k = len(V)
+    if k > 1 and k * A.size > _LEAST_PRODUCT and (WIDE_REGISTERS or k <= LANES):
+        (first, last, _), flags = columns.indices(A.shape[1]), A.flags
+        by_rows = flags.c_contiguous
+        suits = last - first >= LANES and (by_rows or (flags.f_contiguous and k > 4))
+        if suits and flags.aligned and A.dtype == np.float64:
+            out = np.empty((k, last - first)) if out is None else out
+            stored = A.view(np.ndarray) if by_rows else np.asarray(A).T
+            stored.flags.writeable = False  # one compiled form for all callers
+            V = V if V.flags.carray else V.copy()
+            (_combine_rows if by_rows else _dot_rows)(V, stored, first, last - first, out)
+            return out
+    A = A[:, columns]
+    if out is None:
+        return V @ A
+    np.matmul(V, A, out=out[:, : A.shape[1]])
     return out

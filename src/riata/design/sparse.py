@@ -180,9 +180,10 @@ class SparseDesign:
         return both[:, 0] + self.anchor, both[:, 1]
 
     def transposed_times(self, R: Floats, out: Array, factors: Floats | None) -> None:
-        products = np.empty(out.shape)
-        _product(self.matrix, slice(0, self.shape[1]), R, products, True)
-        np.multiply(products, 1.0 if factors is None else factors, out=out)
+        p = self.shape[1]
+        _product(self.matrix, slice(0, p), R, out[:, :p], True)
+        if factors is not None:
+            out[:, :p] *= factors
 
     def columns(
         self,

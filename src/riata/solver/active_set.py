@@ -16,7 +16,7 @@ from riata.runtime.jit import kernel
 from riata.solver.factor import append, backward, forward, remove
 from riata.solver.optimality import LASSO, LOWER, RIDGE, ROUNDING, UPPER, dot, largest, pull
 
-SIZE, SHIFT, WASTE, PIVOT = range(4)
+SIZE, SHIFT, WASTE, PIVOT, CAUTION = range(5)
 
 _SAFE_PIVOT = 1e-6  # columns below it are parked, then examined one at a time
 _TRUSTED_PIVOT = 1e-7  # below it the Gram matrix may have too few digits for the coefficients
@@ -250,16 +250,35 @@ def _examine(
 
 
 @kernel
+def _catch_up(
+    G: Floats, b: Floats, scores: Floats, known_b: Floats, known_scores: Floats, role: Array, k: int
+) -> None:
+    """Update the scores outside the factor from those at `known_b`, reading the fewer rows of G."""
+    m, moved = len(b), known_b
+    for j in range(m):
+        moved[j] = b[j] - known_b[j]
+    if 2 * k > m:
+        for j in range(m):
+            if role[j] != _MEMBER:
+                scores[j] = known_scores[j] - dot(G[j], moved, m)
+        return
+    for j in range(m):
+        if moved[j] != 0:
+            _move(G, known_scores, j, moved[j])
+    for j in range(m):
+        scores[j] = known_scores[j]
+
+
+@kernel
 def _minimise(
     G: Floats, terms: Floats, R: Floats, order: Ints, state: Floats, b: Floats, scores: Floats,
     l1: float, l2: float, l2_ahead: float, tol: float,
 ) -> bool:  # fmt: skip
     """Move `b` and its `scores` to the minimiser. Returns False if its digits are in doubt."""
     m, lasso, ridge = len(b), terms[LASSO], terms[RIDGE]
-    role, work = np.empty(m, np.int8), np.empty((7, m))
-    side, pulls, left, step, room, excess, moved = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6]
-    )  # fmt: skip
+    role, work = np.empty(m, np.int8), np.empty((8, m))
+    side, pulls, left, step = work[0], work[1], work[2], work[3]
+    room, excess, known_b, known_scores = work[4], work[5], work[6], work[7]
     noise = ROUNDING
     for j in range(m):
         free = terms[LOWER, j] < b[j] < terms[UPPER, j] and (b[j] != 0 or l1 * lasso[j] == 0)
@@ -271,7 +290,10 @@ def _minimise(
         noise = max(min(noise, 1e-8 * l1 + 1e-6 * l2), noise / 30)
     for i in range(int(state[SIZE])):
         role[order[i]] = _MEMBER
-    may_free, at_minimum, trusted = True, False, True
+    # Freeing variables before the first step saves a round, but among correlated columns an
+    # extrapolated start pulls many that are not wanted. After such a round, wait for a while.
+    may_free, at_minimum, trusted = state[CAUTION] <= 0, False, True
+    state[CAUTION] -= 1
     for rounds in range(200 + 20 * m):
         k, shift, new_shift = int(state[SIZE]), state[SHIFT], -1.0
         if k == 0 or not shift / 8 <= l2 <= shift * 8 or state[WASTE] > 3 + k / 16:
@@ -292,6 +314,8 @@ def _minimise(
                 G, terms, R, order, state, b, scores, l1, l2, side, role, noise, parked
             ):
                 trusted = False
+        for j in range(m if may_free or rounds == 0 else 0):  # every score is now up to date
+            known_b[j], known_scores[j] = b[j], scores[j]
         changed = _refit(G, ridge, R, order, state, side, role, new_shift)
 
         k = int(state[SIZE])
@@ -314,32 +338,24 @@ def _minimise(
             room[i] = _limit(terms, order[i], side[order[i]], l1, step[i] > 0) - b[order[i]]
         share = _search(G, order, k, step, room, pulls, left, ridge, l2)
 
-        # Few members: their rows of G update every score. Many: the members' own scores follow
-        # from the step's residual, and only the other rows are read.
-        by_members, rested = 2 * k <= m or k < 32, 0
-        for j in range(m):
-            moved[j] = 0.0
+        # The members' scores follow from the step's residual. The others need G, and can wait.
+        rested = 0
         for i in range(k):
-            j = order[i]
-            moved[j] = share * step[i]
-            if not by_members:
-                scores[j] -= share * (pulls[i] - left[i] - l2 * ridge[j] * step[i])
-            elif moved[j] != 0:
-                _move(G, scores, j, moved[j])
-        if not by_members:
-            for j in range(m):
-                if role[j] != _MEMBER:
-                    scores[j] -= dot(G[j], moved, m)
+            scores[order[i]] -= share * (pulls[i] - left[i] - l2 * ridge[order[i]] * step[i])
         for i in range(k):
-            j = order[i]
-            if step[i] != 0 and abs(moved[j]) >= abs(room[i]) * (1 - 1e-15):
-                _move(G, scores, j, room[i] - moved[j])
+            j, length = order[i], share * step[i]
+            if step[i] != 0 and abs(length) >= abs(room[i]) * (1 - 1e-15):
+                _move(G, scores, j, room[i] - length)
                 b[j], side[j] = _limit(terms, j, side[j], l1, step[i] > 0), 0.0
                 rested += 1
             else:
-                b[j] += moved[j]
+                b[j] += length
+        if rounds == 0 and rested > 4 + freed / 2 and freed and state[CAUTION] > -np.inf:
+            state[CAUTION] = 10
         at_minimum = accurate and rested == 0
-        may_free = at_minimum or (share == 1 and rounds < _BOLD_ROUNDS)
+        may_free = at_minimum or (share == 1 and rested == 0 and rounds < _BOLD_ROUNDS)
+        if may_free:
+            _catch_up(G, b, scores, known_b, known_scores, role, k)
     else:
         return False
 
@@ -365,6 +381,7 @@ def solve_points(
     """
     trusted = np.empty(len(l1), np.bool_)
     known = len(B) - len(l1)
+    state[CAUTION] = max(state[CAUTION], 0.0) if known else -np.inf
     for point in range(len(l1)):
         row = known + point
         b, own = B[row], scores[row]

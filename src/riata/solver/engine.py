@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Points:
     def __getitem__(self, which: slice | Ints | Bools) -> "Points":
         return Points(self.l1[which], self.l2[which], self.bound[which])
 
-    @property
+    @cached_property
     def position(self) -> Floats:
         """Proportional to lambda, or a shift of it."""
         return self.l1 + self.l2
@@ -99,9 +100,9 @@ class GramEngine(Engine):
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.exact = view.quadratic
+        self.exact, self.backwards = view.quadratic, False
         self.G: Floats | None = None
-        self.R, self.state = np.empty((0, 0)), np.zeros(4)
+        self.R, self.state = np.empty((0, 0)), np.zeros(5)
         self.order = self.variables = np.empty(0, np.int64)
 
     def use(self, terms: Floats) -> None:
@@ -134,26 +135,33 @@ class GramEngine(Engine):
             self.state[SIZE], self.state[SHIFT] = k, np.nan
 
     def guess(self, history: History, points: Points) -> Steps[Floats]:
+        if not self.exact:
+            B, middle = history.extrapolated(points.position, self.terms, True), len(points) // 2
+            # Folds at the same penalty differ too little to need a Hessian each.
+            place = float(points.position[middle] * self.view.scaling.response)
+            yield from self.refresh(B[middle], None, (np.float32(place),) if place else None)
+            return B
+        # Scores are linear in b, so each point can start from the two before it at no cost.
+        yield from self.refresh(history.B[1], None)
         positions = np.concatenate([history.position, points.position])
-        if self.exact:
-            yield from self.refresh(history.B[1], None)
-        else:
-            middle = positions[2 + len(points) // 2 :][:1]
-            b = history.extrapolated(middle, self.terms, True)[0]
-            shared_as = (float(middle[0] * self.view.scaling.response),) if middle[0] else None
-            yield from self.refresh(b, None, shared_as)
         B, scores = np.empty((2, len(positions), history.B.shape[1]))
         B[:2], scores[:2] = history.B, (yield from self.view.evaluate(history.B)).scores
         gaps = positions[:-1] - positions[1:]
         lead = np.divide(gaps[1:], gaps[:-1], out=np.zeros(len(points)), where=gaps[:-1] > 0)
-        tol = points.bound / 2 if self.exact else np.maximum(points.bound, 1e-3 * points.position)
-        return self._solve(B, scores, points, tol, np.minimum(lead, 2.0))
+        return self._solve(B, scores, points, points.bound / 2, np.minimum(lead, 2.0))
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         if self.G is None:
             middle = len(B) // 2
             yield from self.refresh(B[middle], None if at.eta is None else at.eta[middle])
-        return self._solve(B.copy(), at.scores.copy(), points, tol, tol)
+        # Turning round at each end of the batch spares the factor a jump back to its start.
+        self.backwards = len(B) > 1 and not self.backwards and not self.exact
+        order = slice(None, None, -1 if self.backwards else 1)
+        tol, points = (
+            tol[order].copy(),
+            Points(points.l1[order].copy(), points.l2[order].copy(), tol),
+        )
+        return self._solve(B[order].copy(), at.scores[order].copy(), points, tol, tol)[order].copy()
 
     def _solve(
         self, B: Floats, scores: Floats, points: Points, tol: Floats, lead: Floats

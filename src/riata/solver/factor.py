@@ -9,6 +9,7 @@ import numpy as np
 from riata.arrays import Bools, Floats
 from riata.runtime.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, fortran
 from riata.runtime.jit import kernel
+from riata.runtime.lanes import LANES, WIDE_REGISTERS, load, load_at, store_at
 
 
 @kernel
@@ -21,6 +22,48 @@ def forward(R: Floats, k: int, x: Floats) -> None:
 def backward(R: Floats, k: int, x: Floats) -> None:
     """Overwrite `x[:k]` with `R^-1 x`. After `forward`, that makes `H^-1 x`."""
     fortran("dtrsv", (LOWER, TRANSPOSED, PLAIN, k, R, R.shape[1], x, 1))
+
+
+@kernel
+def _forward_border(R: Floats, k: int, first: int, count: int) -> None:
+    """`forward` on columns `first:first + count` of R itself, in one pass over the factor.
+
+    BLAS would first copy the whole factor, which for a few columns takes longer than this.
+    """
+    X = np.empty((count, k))
+    for i in range(k):
+        for c in range(count):
+            X[c, i] = R[i, first + c]
+    for stop in range((k - 1) % LANES + 1, k + 1, LANES):  # whole vectors remain after each block
+        start = max(stop - LANES, 0)
+        for i in range(start, stop):
+            row, inverse = R[i, i:stop], 1 / R[i, i]
+            for c in range(count):
+                x = X[c, i:stop]
+                solved = R[i, first + c] = x[0] = x[0] * inverse
+                for j in range(1, len(row)):
+                    x[j] -= solved * row[j]
+        for i in range(start, stop if stop < k else 0, 8):
+            r0, r1, r2, r3 = R[i, stop:], R[i + 1, stop:], R[i + 2, stop:], R[i + 3, stop:]
+            r4, r5, r6, r7 = R[i + 4, stop:], R[i + 5, stop:], R[i + 6, stop:], R[i + 7, stop:]
+            if i + 8 > stop:  # the first block may be short
+                for last in range(i, stop):
+                    for c in range(count):
+                        x, row = X[c, stop:], R[last, stop:]
+                        for j in range(k - stop):
+                            x[j] -= X[c, last] * row[j]
+                break
+            y = X[:, i:]
+            for j in range((k - stop) // LANES):
+                a0, a1, a2, a3 = load(r0, j), load(r1, j), load(r2, j), load(r3, j)
+                a4, a5, a6, a7 = load(r4, j), load(r5, j), load(r6, j), load(r7, j)
+                for c in range(count):
+                    at = c * k + stop + j * LANES
+                    more = a0 * y[c, 0] + a1 * y[c, 1] + a2 * y[c, 2] + a3 * y[c, 3]
+                    rest = (
+                        load_at(X, at) - a4 * y[c, 4] - a5 * y[c, 5] - a6 * y[c, 6] - a7 * y[c, 7]
+                    )
+                    store_at(X, at, rest - more)
 
 
 @kernel
@@ -37,7 +80,10 @@ def append(R: Floats, k: int, count: int, least_pivot: float) -> int:
         lengths[i] = R[k + i, k + i]
     corner = R[k, k:]
     if k > 0:
-        if count < 3:
+        if WIDE_REGISTERS and k > 150 and 1 < count < 100:
+            for first in range(0, count, LANES):
+                _forward_border(R, k, k + first, min(LANES, count - first))
+        elif count < 3:
             for i in range(count):
                 fortran("dtrsv", (LOWER, PLAIN, PLAIN, k, R, stride, R[0, k + i :], stride))
         else:

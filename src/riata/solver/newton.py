@@ -156,6 +156,8 @@ def _accelerate(
     for point in range(len(B)):
         lane, b = lanes[point], B[point]
         if verdicts[point] != _GO_ON:
+            for j in range(m if learned[lane] > 1 else 0):  # it misled: take the plain step instead
+                b[j] = secants[lane, _SECANTS, 1, j]
             learned[lane] = 0
             continue
         known, count = secants[lane], learned[lane]

@@ -1,7 +1,6 @@
 """Follows one problem along its penalties, a batch of points at a time."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,9 +14,10 @@ from riata.solver.rows import RowView
 from riata.solver.screening import SINGLE_ROUNDING, Screen, arranged, strongest
 from riata.solver.view import View
 
+_SHORT_BATCH = 10  # a crowded forecast shortens no batch below this
 _TIGHTEST = 1e-11
 _LONGEST_STRIDE = 0.5  # the least ratio of one l1 to the last, without a stepping stone between
-STATS = {"retries": 0, "batches": 0, "m": []}
+STATS = {"retries": 0, "redone": 0, "batches": 0, "m": []}
 
 
 class Walk:
@@ -55,8 +55,9 @@ class Walk:
 
     def _restrict(self, variables: Ints) -> None:
         if variables is not self.variables:
-            B = self._moved(self.history.B, self.variables, variables)
-            self.history, self.variables = replace(self.history, B=B), variables
+            history = self.history
+            B = self._moved(history.B, self.variables, variables)
+            self.history, self.variables = History(B, history.position, history.loss), variables
             self.view.restrict(variables)
             self.terms = self.penalty.terms(variables, self.view.scaling)
 
@@ -100,12 +101,12 @@ class Walk:
         self.top = _first_move(terms, self.null.B[0], self.null.at.scores[0])
         if self.screen:
             assert self.null.at.residuals is not None
-            (scores,) = yield from self.screen.scores(self.null.at.residuals, rough=False)
+            (scores,) = yield from self.screen.scores(self.null.at.residuals, exact=True)
             pulls = self.screen.pulls(scores)
             pulls[self.variables] = 0.0
             self.top, self.scores = (
                 max(self.top, pulls.max()),
-                np.array([scores, scores], np.float32),
+                np.array([scores, scores], np.float32 if self.screen.rough else np.float64),
             )
         self.history = History(
             self.null.B.repeat(2, axis=0), np.array([self.top, self.top]), self.null.at.loss[0]
@@ -151,22 +152,41 @@ class Walk:
                     )
         return Points(l1, l2, bound), own
 
+    def prepare(self, points: Points) -> int:
+        """Decide how many of the coming points make the next batch, and choose its working set."""
+        screen, history = self.screen, self.history
+        size = strategy.batch_size(
+            self.engine, points, np.count_nonzero(history.B[1]), bool(screen)
+        )
+        if not screen:
+            return size
+        held = history.B.any(axis=0)
+        held[self.engine.members] = True
+        needed = np.concatenate([self.variables[held], self.unavoidable])
+        if points.l1[0] == 0 and (points.l2[0] > 0 or self.view.p < screen.view.n):
+            more = self._variables_of(self.eligible.nonzero()[0])
+        else:
+            most, leads = (
+                strategy.most_new(screen.view, len(needed)),
+                history.lead(points.position[:size]),
+            )
+            while True:
+                l1 = points.l1[size - 1]
+                shrink = (l1 / points.l1[0]) ** 0.9 if l1 else 1.0
+                priority, count = screen.forecast(
+                    self.scores, 0.75 * leads[size - 1], l1, shrink, needed
+                )
+                wanted = strategy.with_margin(screen.view, count, len(needed))
+                if wanted <= most or size <= _SHORT_BATCH:
+                    break
+                size = max(2 * size // 3, _SHORT_BATCH)
+            more = strongest(priority, min(wanted, most))
+        self._restrict(arranged(self.variables, np.concatenate([needed, more]), screen.view))
+        return size
+
     def advance(self, points: Points, exact: bool) -> Steps[Solved]:
         """Solve at the next points. If they need not be `exact`, other columns may still pull."""
-        screen, history = self.screen, self.history
-        if screen:
-            held = history.B.any(axis=0)
-            held[self.engine.members] = True
-            needed = np.concatenate([self.variables[held], self.unavoidable])
-            if points.l1[0] == 0 and (points.l2[0] > 0 or self.view.p < screen.view.n):
-                more = self._variables_of(self.eligible.nonzero()[0])
-            else:
-                lead, most = (
-                    float(history.lead(points.position[-1:])[0]),
-                    strategy.most_new(screen.view, len(needed)),
-                )
-                more = screen.expected(self.scores, lead, points.l1[-1], needed, most)
-            self._restrict(arranged(self.variables, np.concatenate([needed, more]), screen.view))
+        screen = self.screen
         STATS["batches"] += 1
         solved = yield from self._minimise(self.terms, None, points)
         remembered = [max(len(points) - 4, 0), len(points) - 1]
@@ -191,18 +211,19 @@ class Walk:
         self, screen: Screen, solved: Solved, points: Points, exact: bool, remembered: list[int]
     ) -> Steps[Array]:
         """Check all other columns, and solve again with those that are pulled, until none is."""
-        pending, residuals, kept = np.arange(len(points)), solved.at.residuals, {}
+        pending, residuals, kept = np.arange(len(points)), solved.at.residuals, None
         while True:
             assert residuals is not None
             scores = yield from screen.scores(residuals)
-            kept |= {at: scores[pending == at][0] for at in remembered if at in pending}
+            kept = scores[remembered] if kept is None else kept
             allowed = points.l1[pending] * (1 - SINGLE_ROUNDING if exact else 1.2)
             if points.l1[-1] == 0:  # an exact fit leaves nothing but rounding to pull
                 allowed[(allowed == 0) & (np.abs(residuals).sum(axis=(1, 2)) < 1e-12)] = np.inf
             failed = screen.violations(scores, allowed) > 0
             if not failed.any():
-                return np.array([kept[at] for at in remembered])
+                return kept
             STATS["retries"] += 1
+            STATS["redone"] += int(failed.sum())
             # Those that are close will likely follow those that are pulled.
             earlier, pending = self.variables, pending[failed]
             excess = np.zeros(scores.shape[1])
@@ -250,10 +271,7 @@ def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps
     if done:
         walk.history.position[:] = walk.top + points.l2[done - 1]
     while done < len(points):
-        active = int(np.count_nonzero(walk.history.B[1]))
-        batch = slice(
-            done, done + strategy.batch_size(walk.engine, points[done:], active, bool(walk.screen))
-        )
+        batch = slice(done, done + walk.prepare(points[done:]))
         solved = yield from walk.advance(points[batch], exact=bool(own[batch].any()))
         wanted, done = own[batch], batch.stop
         pieces.append((walk.variables, solved.B[wanted]))

@@ -72,7 +72,7 @@ class RowSource(Source):
         n, p = self.design.shape
         working = min(p, 2 * n)
         each = 8 * (10 * self.data.y[0].size * p + working * (n + 2 * working))
-        return int(np.clip(_GROUP_BYTES // each, self.workers.count, 12))
+        return int(max(min(_GROUP_BYTES // each, 12), self.workers.count))
 
     @cached_property
     def factors(self) -> Floats:
@@ -86,7 +86,7 @@ class RowSource(Source):
         if any(other != rough for _, other in requests):
             return [self.answer([request])[0] for request in requests]
         out = np.empty((len(R), self.design.shape[1] + 1), np.float32 if rough else np.float64)
-        self.design.transposed_times(R, out[:, :-1], self.factors if rough else None)
+        self.design.transposed_times(R, out, self.factors if rough else None)
         out[:, -1] = 0.0
         ends = accumulate((len(vectors) for vectors, _ in requests), initial=0)
         return [out[start:stop] for start, stop in pairwise(ends)]
@@ -141,8 +141,9 @@ class RowView(View):
 
     def changes(self, B: Floats) -> Floats:
         """What the coefficients add to the linear predictors: (k, outputs, n)."""
-        each = [self.columns.times(B[:, part], part) for part in self.parts]
-        return each[0][:, None] if self.outputs == 1 else np.stack(each, axis=1)
+        if self.outputs == 1:
+            return self.columns.times(B, self.parts[0])[:, None]
+        return np.stack([self.columns.times(B[:, part], part) for part in self.parts], axis=1)
 
     def predictors(self, B: Floats) -> Floats:
         eta = self.changes(B)
@@ -170,7 +171,7 @@ class RowView(View):
         # A Gram matrix never changes: only the rows of columns in a new position are computed.
         (earlier, G), m = self._gram, len(self.variables)
         shared = min(m, len(earlier))
-        new = np.flatnonzero(self.variables[:shared] != earlier[:shared])
+        new = (self.variables[:shared] != earlier[:shared]).nonzero()[0]
         new = np.concatenate([new, np.arange(shared, m)])
         if m > len(G):
             G, old = np.empty((room_for(m, self.p),) * 2), G

@@ -8,7 +8,6 @@ from riata.solver.problem import Penalty, Steps
 from riata.solver.rows import RowView
 
 SINGLE_ROUNDING = 1e-7  # the relative error of a score that was stored in single precision
-TUNE = {"more": 1.3, "plus": 15, "share": 0.05}
 
 
 @kernel
@@ -32,7 +31,10 @@ class Screen:
 
     def __init__(self, view: RowView, penalty: Penalty) -> None:
         self.view, scales = view, view.scaling.scales
-        divisors = (scales if penalty.standardize else scales > 0) * view.source.factors
+        self.rough = view.source.shares_passes  # the scores of all folds are then held at once
+        divisors = (scales if penalty.standardize else scales > 0) * (
+            view.source.factors if self.rough else 1.0
+        )
         if penalty.factors is not None:
             divisors *= np.where(scales > 0, penalty.factors, 0.0)
         gains = np.zeros(view.p + 1)
@@ -51,10 +53,10 @@ class Screen:
     def pulls(self, scores: Array) -> Floats:
         return np.maximum(scores * self.rise, scores * self.fall)  # type: ignore[no-any-return]
 
-    def scores(self, residuals: Floats, rough: bool = True) -> Steps[Array]:
+    def scores(self, residuals: Floats, exact: bool = False) -> Steps[Array]:
         """(k, variables), at solutions with these residuals."""
-        scores = yield from self.view.all_scores(residuals, rough)
-        if not rough:
+        scores = yield from self.view.all_scores(residuals, self.rough and not exact)
+        if self.rough and exact:
             scores[:, :, :-1] *= self.view.source.factors
         return scores.reshape(len(residuals), -1)
 
@@ -62,22 +64,23 @@ class Screen:
         """For each row of scores, how many variables outside the working set are pulled too hard."""
         return _count_pulled(scores, self.rise, self.fall, self.view.variables, allowed)
 
-    def expected(self, scores: Array, lead: float, l1: float, needed: Ints, most: int) -> Ints:
-        """The variables besides those `needed` that two rows of scores extrapolate to entering."""
-        priority, count = _priorities(scores, self.rise, self.fall, needed, lead, l1)
-        wanted = int(TUNE["more"] * count + TUNE["plus"] + TUNE["share"] * len(needed))
-        return strongest(priority, min(wanted, most))
+    def forecast(
+        self, scores: Array, lead: float, l1: float, shrink: float, needed: Ints
+    ) -> tuple[Floats, int]:
+        """From two rows of scores, the pulls that may come, and how many of them would pass l1."""
+        return _priorities(scores, self.rise, self.fall, needed, lead, l1, shrink)
 
 
 @kernel
 def _priorities(
-    scores: Array, rise: Floats, fall: Floats, needed: Ints, lead: float, l1: float
+    scores: Array, rise: Floats, fall: Floats, needed: Ints, lead: float, l1: float, shrink: float
 ) -> tuple[Floats, int]:
-    """The larger of each variable's pull now and ahead, and how many of those pass l1."""
+    """Each variable's pull if its score keeps its trend, or else shrinks only as l1 does."""
     earlier, latest, priority = scores[0], scores[1], np.empty(len(rise))
     for j in range(len(rise)):
         ahead = latest[j] + lead * (latest[j] - earlier[j])
-        priority[j] = max(max(ahead, latest[j]) * rise[j], min(ahead, latest[j]) * fall[j])
+        kept = latest[j] * shrink
+        priority[j] = max(max(ahead, kept) * rise[j], min(ahead, kept) * fall[j])
     for j in needed:
         priority[j] = 0.0
     count = 0
@@ -91,7 +94,7 @@ def strongest(priority: Floats, count: int) -> Ints:
     if count >= len(priority):
         return np.flatnonzero(priority > 0)
     least = np.partition(priority, len(priority) - count)[len(priority) - count]
-    return np.flatnonzero(priority >= least if least > 0 else priority > 0)
+    return (priority >= least if least > 0 else priority > 0).nonzero()[0]
 
 
 def arranged(variables: Ints, wanted: Ints, view: RowView) -> Ints:
@@ -103,9 +106,9 @@ def arranged(variables: Ints, wanted: Ints, view: RowView) -> Ints:
         return np.unique(wanted)
     absent = np.zeros(view.p + 1, bool)
     absent[wanted] = True
-    vacant = np.flatnonzero(~absent[variables])
+    vacant = (~absent[variables]).nonzero()[0]
     absent[variables] = False
-    new = np.flatnonzero(absent)
+    new = absent.nonzero()[0]
     if not len(new):
         return variables
     arrangement = np.concatenate([variables, new[len(vacant) :]])

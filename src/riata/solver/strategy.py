@@ -19,7 +19,7 @@ _FLOP = 2e-11  # in a matrix product
 _CALLS = 2e-4  # the interpreter's share of a batch
 _MOST_BYTES = 3 << 30  # for square matrices
 FORCE = [None]
-TUNE = {"c": 6.0, "glm": 10, "span": 0.35}
+TUNE = {"most": 200, "more": 1.5, "plus": 30, "share": 0.15, "c": 5.0, "glm": 10, "span": 0.35}
 
 
 def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solutions: int) -> bool:
@@ -42,7 +42,14 @@ def screens(view: View, problem: Problem) -> bool:
 def most_new(view: RowView, held: int) -> int:
     """How many variables may join a working set at once: sparse ones cost little."""
     design = view.source.design
-    return max(100, held * (4 if design.stored < design.shape[0] * design.shape[1] / 10 else 1))
+    return max(
+        TUNE["most"], held * (4 if design.stored < design.shape[0] * design.shape[1] / 10 else 1)
+    )
+
+
+def with_margin(view: RowView, expected: int, held: int) -> int:
+    """How many variables to add to a working set, when `expected` are forecast to enter."""
+    return int(TUNE["more"] * expected + TUNE["plus"] + TUNE["share"] * held)
 
 
 def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> int:
@@ -56,11 +63,16 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
         # Longer batches spread the cost of a check, but need a larger working set at every point.
         check = _CALLS + 4e-10 * view.source.design.stored
         most, span = (
-            int(np.clip(TUNE["c"] * np.sqrt(check / (4e-6 + 5e-9 * active**2)), 4, 40)),
-            0.15,
+            int(min(max(TUNE["c"] * (check / (4e-6 + 5e-9 * active**2)) ** 0.5, 4), 50)),
+            0.09,
         )
     else:
         return 100 if len(view.variables) < 200 or not points.l1[0] else 10
+    if isinstance(view, RowView) and view.source.shares_passes:
+        most = min(
+            most, max(view.n // 20, 8)
+        )  # so that all the folds' scores take less room than X
+    most = len(position) if len(position) <= 1.25 * most and not engine.own_curvature else most
     return max(1, int(np.count_nonzero(position[:most] > span * position[0])))
 
 

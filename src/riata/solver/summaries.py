@@ -1,6 +1,6 @@
 """Views of tall data, whose rows are only ever summarised: every column is in the working set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,13 +9,12 @@ import numpy as np
 
 from riata.arrays import Floats, Ints, Sparse
 from riata.design.chunks import Chunk, Chunks, Edited
-from riata.design.columns import DenseColumns
 from riata.design.moments import Moments, fold_moments
-from riata.design.products import product
+from riata.design.products import Squares, product
 from riata.families import Family
 from riata.runtime.threads import Workers
 from riata.solver.problem import ALL_ROWS, Scaling, Steps
-from riata.solver.view import Evaluation, Source, View, hessian_of
+from riata.solver.view import Evaluation, Source, View
 
 Adjustment = Callable[[Floats], Sparse | None]  # from the columns' means to the encoding's T
 
@@ -85,7 +84,9 @@ class SummarySource(Source):
                 work.setdefault(index if request.shared_as is None else request.shared_as, request)
         totals: list[Floats] = []
         if work:
-            summarise = partial(_summarise, self.family, self.origin, list(work.values()))
+            scales = self.scaling(ALL_ROWS).scales
+            tame = bool(((np.abs(self.origin) <= 100 * scales) | (scales == 0)).all())
+            summarise = partial(_summarise, self.family, self.origin, tame, list(work.values()))
             totals = self.chunks.reduce(summarise, _add)
         results = dict(zip(work, totals, strict=True))
         self._hessians |= {key: H for key, H in results.items() if work[key].shared_as is not None}
@@ -180,46 +181,79 @@ class ChunkView(View):
 
 
 def _summarise(
-    family: Family, origin: Floats, requests: list[_Request], chunk: Chunk
+    family: Family, origin: Floats, tame: bool, requests: list[_Request], chunk: Chunk
 ) -> list[Floats]:
     """Each request's sums over one chunk, taken in blocks that stay in cache."""
-    n, p = chunk.X.shape
-    evaluations = [request for request in requests if not request.hessian]
-    coefs = np.concatenate([request.coefs for request in evaluations or requests])
-    outputs, ends = coefs.shape[1], np.cumsum([len(request.coefs) for request in evaluations])
-    losses, scores = np.zeros(len(coefs)), np.zeros((len(coefs) * outputs, p + 1))
-    hessians = {id(r): np.zeros((outputs * (p + 1),) * 2) for r in requests if r.hessian}
-    step = max(_BLOCK_CELLS // max(p, len(scores)), 256, 2 * p if hessians else 0)
-    by_column = isinstance(chunk.X, np.ndarray) and chunk.X.strides[0] < chunk.X.strides[1]
-    buffer = np.ones((min(step, n), p + 1), order="F" if by_column else "C")
     chunk = chunk if isinstance(chunk.X, np.ndarray) else replace(chunk, X=chunk.X.tocsr())
-    for start in range(0, n, step):
-        block = chunk.take(slice(start, start + step))
-        size, Z = len(block.y), buffer[: len(block.y)]
-        X = block.X if isinstance(block.X, np.ndarray) else block.X.toarray()
-        np.subtract(X, origin, out=Z[:, :p])
-        offset = 0.0 if block.offset is None else block.offset.reshape(size, -1).T
-        for request in requests:
-            if request.hessian:
-                eta, weights = request.coefs[0] @ Z.T + offset, _weights(block, request.left_out)
-                columns, parts = DenseColumns(np.arange(p + 1), Z.T), [slice(0, p + 1)] * outputs
-                hessians[id(request)] += hessian_of(columns, parts, family, eta, weights)
-        if evaluations:
-            eta = (coefs.reshape(-1, p + 1) @ Z.T).reshape(-1, outputs, size)
-            eta = eta if block.offset is None else eta + offset
-            loss, residuals = family.evaluate(
-                np.ascontiguousarray(block.y.reshape(size, -1).T), eta
+    evaluations = [request for request in requests if not request.hessian]
+    totals = iter(_scores(family, origin, tame, evaluations, chunk) if evaluations else [])
+    return [
+        _hessian(family, origin, request, chunk) if request.hessian else next(totals)
+        for request in requests
+    ]
+
+
+def _blocks(chunk: Chunk, rows: int) -> Iterator[Chunk]:
+    """Dense blocks, with y and any offset as (outputs, rows)."""
+    for start in range(0, len(chunk.y), rows):
+        block = chunk.take(slice(start, start + rows))
+        X, size = block.X if isinstance(block.X, np.ndarray) else block.X.toarray(), len(block.y)
+        offset = None if block.offset is None else block.offset.reshape(size, -1).T
+        y = np.ascontiguousarray(block.y.reshape(size, -1).T)
+        yield Chunk(
+            X, y, np.ones(size) if block.weights is None else block.weights, offset, block.folds
+        )
+
+
+def _scores(
+    family: Family, origin: Floats, tame: bool, requests: list[_Request], chunk: Chunk
+) -> list[Floats]:
+    """For each request, a row for each solution: its scores, then its loss."""
+    coefs = np.concatenate([request.coefs for request in requests])
+    ends = np.cumsum([len(request.coefs) for request in requests])
+    (k, outputs), p = coefs.shape[:2], len(origin)
+    # Tame columns are read where they lie, and the origin is taken off the sums instead.
+    later = origin if tame else np.zeros(p)
+    slopes = np.ascontiguousarray(coefs[:, :, :p]).reshape(-1, p)
+    intercepts = coefs[:, :, p:] - (slopes @ later).reshape(k, outputs, 1)
+    losses, scores, sums = np.zeros(k), np.zeros(slopes.shape), np.zeros((k, outputs))
+    for block in _blocks(chunk, max(_BLOCK_CELLS // max(p, 2 * len(slopes)), 128)):
+        X = block.X if tame else block.X - origin
+        X = X if X.flags.forc and X.dtype == np.float64 else X.astype(np.float64)
+        eta = product(slopes, X.T).reshape(k, outputs, -1)
+        eta += intercepts if block.offset is None else intercepts + block.offset
+        loss, residuals = family.evaluate(block.y, eta)
+        weights = np.array([_weights(block, request.left_out) for request in requests])
+        weights = weights.repeat(np.diff(ends, prepend=0), axis=0)
+        losses += np.einsum("ij,ij->i", loss[:, 0], weights)
+        residuals *= weights[:, None]
+        sums += residuals.sum(axis=2)
+        scores += product(residuals.reshape(len(slopes), -1), X)
+    scores = scores.reshape(k, outputs, p) - sums[:, :, None] * later
+    every = np.concatenate([scores, sums[:, :, None]], axis=2).reshape(k, -1)
+    return np.split(np.column_stack([every, losses]), ends[:-1])
+
+
+def _hessian(family: Family, origin: Floats, request: _Request, chunk: Chunk) -> Floats:
+    (outputs, width), coefs = request.coefs.shape[1:], request.coefs[0]
+    each, coupled = [Squares(width) for _ in range(outputs)], Squares(outputs * width)
+    for block in _blocks(chunk, max(_BLOCK_CELLS // (outputs * width), 256)):
+        Z = np.ones(
+            (len(block.X), width), order="F" if block.X.strides[0] < block.X.strides[1] else "C"
+        )
+        np.subtract(block.X, origin, out=Z[:, :-1])
+        eta, weights = coefs @ Z.T, _weights(block, request.left_out)
+        diagonal, coupling = family.curvature(eta if block.offset is None else eta + block.offset)
+        if coupling is not None:
+            coupled.add(
+                (Z[:, None] * (coupling * np.sqrt(weights)).T[:, :, None]).reshape(len(Z), -1)
             )
-            for request, end in zip(evaluations, ends, strict=True):
-                own, weights = (
-                    slice(end - len(request.coefs), end),
-                    _weights(block, request.left_out),
-                )
-                losses[own] += loss[own, 0] @ weights
-                residuals[own] *= weights
-            scores += residuals.reshape(-1, size) @ Z
-    totals = iter(np.split(np.column_stack([scores.reshape(len(coefs), -1), losses]), ends[:-1]))
-    return [hessians[id(request)] if request.hessian else next(totals) for request in requests]
+        for squares, root in zip(each, np.sqrt(diagonal * weights), strict=True):
+            squares.add(np.multiply(Z, root[:, None], out=Z if outputs == 1 else None))
+    H = -coupled.total()
+    for c, squares in enumerate(each):
+        H[c * width : (c + 1) * width, c * width : (c + 1) * width] += squares.total()
+    return H
 
 
 def _weights(chunk: Chunk, left_out: int) -> Floats:
