@@ -1,7 +1,7 @@
 """Refits solutions without the penalty, each on the variables that it keeps."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from riata.methods.options import Options
 from riata.solver.basis import Basis
 from riata.solver.engine import GramEngine, Points
 from riata.solver.newton import minimise
-from riata.solver.optimality import LOWER, UPPER, measure
+from riata.solver.optimality import LOWER, measure
 from riata.solver.problem import ALL_ROWS, Fits, Scaling, Steps, to_solver_units, to_user_units
 from riata.solver.rows import RowSource, RowView
 from riata.solver.view import View
 from riata.tables.inputs import canonical_csc
 
 Result = TypeVar("Result")
+Solution: TypeAlias = tuple[Ints, Floats]  # variables, and their values in the solver's units
 
 # The bound is tight enough to tell a minimum from a slope that only flattens out.
 _NO_PENALTY = Points(np.zeros(1), np.zeros(1), np.full(1, 1e-11))
@@ -47,19 +48,22 @@ def refit(view: View, options: Options, fits: Fits, n_rows: int) -> Fits:
     changed = np.append(True, (kept[1:] != kept[:-1]).any(axis=(1, 2)))[:count]
     intercepts = np.arange(view.intercepts) * (view.p + 1) + view.p
     starts = [
-        to_solver_units(fits[[k]], view.scaling, view.intercepts) for k in changed.nonzero()[0]
+        to_solver_units(fits[[k]], view.scaling, view.intercepts)
+        for k in changed.nonzero()[0].tolist()
     ]
     supports = [np.union1d(variables, intercepts) for variables, _ in starts]
     refitter, pieces, kkt = _Refitter(view, options), [], []
     if view.quadratic and supports:  # one Gram matrix and its factor serve every support
         refitter.restrict(np.unique(np.concatenate(supports)))
+    last = None
     for support, start in zip(supports, starts, strict=True):
         if not view.quadratic:
             refitter.restrict(support)
-        solved = refitter.solve(support, pieces[-1] if pieces else None, start)
+        solved = refitter.solve(support, last, start)
         if solved is None:
             break
-        pieces.append((view.variables, solved[0]))
+        last = view.variables, solved[0]
+        pieces.append((view.variables, solved[0][None]))
         kkt.append(solved[1])
     which = np.cumsum(changed) - 1
     which = which[which < len(pieces)]
@@ -84,45 +88,54 @@ class _Refitter:
         b[self.view.variables.searchsorted(variables[known])] = values[known]
         return b
 
-    def solve(
-        self, support: Ints, last: tuple[Ints, Floats] | None, penalised: tuple[Ints, Floats]
-    ) -> tuple[Floats, float] | None:
-        """The minimiser and its violation, starting from the `last` refit."""
-        view, engine = self.view, self.engine
-        wanted: Bools = np.zeros(len(view.variables), bool)
-        wanted[view.variables.searchsorted(support)] = True
-        terms = self.terms.copy()
-        terms[LOWER:, ~wanted] = 0.0
-        if not len(support):
-            return np.zeros((1, len(wanted))), 0.0
-        if last is None:
-            b = self._placed(*penalised)
-        else:
-            b = last[1][0] if view.quadratic else self._placed(last[0], last[1][0])
-        B = np.clip(b, terms[LOWER], terms[UPPER])[None]
-        if not view.quadratic:  # without a variable that has left, the last refit may be far off
-            B = np.concatenate([B, self._placed(*penalised)[None].clip(*terms[LOWER:])])
-            B = B[[_finish(view.evaluate(B)).loss.argmin()]]
-        engine.use(terms)
-        _finish(engine.refresh(B[0], None))
-        assert engine.G is not None
-        self.basis = basis = self.basis or Basis(engine.G[: len(wanted), : len(wanted)])
+    def _start(self, terms: Floats, last: Solution | None, penalised: Solution) -> Floats:
+        """The last refit, unless the penalised solution is better: a variable may have left."""
+        if last is not None and self.view.quadratic:
+            return last[1].clip(*terms[LOWER:])[None]
+        B = np.array([self._placed(*start) for start in (penalised, last) if start is not None])
+        B = B.clip(*terms[LOWER:])
+        return B[[_finish(self.view.evaluate(B)).loss.argmin()]]
+
+    def _dependent(self, wanted: Bools, b: Floats) -> tuple[Basis, Ints]:
+        """A basis of the wanted variables, and the rest of them. The engine is left ready at b."""
+        view, m = self.view, len(b)
+        _finish(self.engine.refresh(b, None))
+        assert self.engine.G is not None
+        self.basis = basis = self.basis or Basis(self.engine.G[:m, :m])
         basis.keep(wanted)
         dependent = basis.extend(wanted)
+        if len(dependent) and not view.quadratic:  # rows fitted with certainty may hide a column
+            basis = Basis(_finish(view.hessian(np.zeros(m), None))[:m, :m])
+            dependent = basis.extend(wanted)
+        return basis, dependent
+
+    def solve(
+        self, support: Ints, last: Solution | None, penalised: Solution
+    ) -> tuple[Floats, float] | None:
+        """The minimiser on `support`, and its violation."""
+        view, engine, terms = self.view, self.engine, self.terms.copy()
+        wanted = np.zeros(len(view.variables), bool)
+        if not len(support):
+            return np.zeros(len(wanted)), 0.0
+        wanted[view.variables.searchsorted(support)] = True
+        terms[LOWER:, ~wanted] = 0.0
+        B = self._start(terms, last, penalised)
+        engine.use(terms)
+        basis, dependent = self._dependent(wanted, B[0])
         if len(dependent):
             pinned = terms.copy()
             pinned[LOWER:, dependent] = B[0, dependent]
             engine.use(pinned)
         try:
-            solved = _finish(minimise(engine, B, _NO_PENALTY, guessed=False))
+            solved = _finish(minimise(engine, B, _NO_PENALTY))
         except SeparationError:
             return None
         B, kkt = solved.B, solved.kkt[0]
         if len(dependent):
-            B = _shortest(basis, dependent, B[0]).clip(terms[LOWER], terms[UPPER])[None]
+            B = _shortest(basis, dependent, B[0]).clip(*terms[LOWER:])[None]
             scores = _finish(view.evaluate(B)).scores
             kkt = measure(terms, B, scores, _NO_PENALTY.l1, _NO_PENALTY.l2)[0, 0]
-        return None if solved.missed[0] or not kkt <= self.options.tol else (B, float(kkt))
+        return None if solved.missed[0] or not kkt <= self.options.tol else (B[0], float(kkt))
 
 
 def _shortest(basis: Basis, dependent: Ints, b: Floats) -> Floats:

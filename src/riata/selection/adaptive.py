@@ -29,8 +29,8 @@ def cv_adaptive(
     """Cross-validate a path whose penalty factors are `(largest / |b_j|) ** power`.
 
     b is the standardised estimate of a `first` stage, "ridge" or "lasso"; "auto" takes ridge if
-    there are over twice as many rows as columns. Each fold tunes and fits its own first stage on its
-    training rows alone. The options are `cv_path`'s, and any `penalty_factor` multiplies ours.
+    there are over twice as many rows as columns. Each fold tunes and fits its own first stage on
+    its training rows alone. The options are `cv_path`'s; a `penalty_factor` multiplies these.
     """
     power = number(power, "power")
     if first not in ("auto", *_FIRST_RATIOS):
@@ -140,7 +140,7 @@ def _first_stage(request: Request, given: Penalty, first: str, split: Split | No
 
 
 def _reweighted(given: Penalty, sizes: Floats, power: float) -> Penalty:
-    """A column without a penalty stays so, and any other that the first stage dropped is left out."""
+    """An unpenalised column stays so, and any other that the first stage dropped is left out."""
     factors = np.ones(len(sizes)) if given.factors is None else given.factors.copy()
     penalised = factors > 0
     with np.errstate(divide="ignore", over="ignore"):

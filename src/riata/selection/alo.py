@@ -1,6 +1,7 @@
 """Approximate leave-one-out: scores a path by one Newton step away from each row."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,10 @@ from riata.solver.problem import Fits
 
 # A step of residual / (1 - leverage) is not believed where the divisor is below these.
 _LEAST_SLACK = 1e-8  # rounding has taken its digits
-_LEAST_SLACK_WITH_KINKS = 0.01  # so long a step carries coefficients through 0, where they stop
+_LEAST_SLACK_WITH_KINKS = 1e-4  # so long a step carries coefficients through 0, where they stop
+# A wide lasso that uses more than this share of the rows' freedom gets estimates so noisy that
+# their minimum is mostly luck. An automatic grid ends there.
+_SATURATED = 0.6
 
 
 def leave_one_out(request: Request) -> CrossValidation:
@@ -56,7 +60,7 @@ class _Scorer:
         (fits,) = fitter.solve([replace(options.problem(lambdas, family), with_null=True)], report)
         eta = self._predictors(options, fits, np.append(0.0, lambdas), self._guess(options))
         while True:
-            path = path_of(fitter, options, lambdas, fits[1:])
+            path = path_of(fitter, options, lambdas, fits[1 : len(eta)])
             scores = self._scores(eta)
             report(len(eta) - 1)
             curve = Curve(path, self.request.metric, scores[1:].T, self.view.shares)
@@ -83,51 +87,59 @@ class _Scorer:
         view, tiny = self.view, np.finfo(float).eps
         shares = view.shares.reshape(-1, *[1] * (self.y.ndim - 1))
 
-        def others_mean(values: Floats) -> Floats:
+        def others_mean(values: Any) -> Any:
             mean = view.shares @ values
-            return mean - shares * (values - mean) / np.maximum(1 - shares, tiny)  # type: ignore[no-any-return]
+            return mean - shares * (values - mean) / np.maximum(1 - shares, tiny)
 
-        level = others_mean(self.y)
+        level: Floats = others_mean(self.y)
         if not view.quadratic:
             level = view.family.link(
                 level.clip(tiny, None if self.data.classes is None else 1 - tiny)
             )
-        return level if self.data.offset is None else level + self.offset - others_mean(self.offset)
+        if self.data.offset is not None:
+            level += self.offset - others_mean(self.offset)
+        return level
 
     def _predictors(self, options: Options, fits: Fits, lambdas: Floats, before: Floats) -> Floats:
-        """Leave-one-out predictors. A row of leverage near 1 keeps its last, at first `before`."""
+        """Leave-one-out predictors at these points, or at those before the fit is saturated.
+
+        A row of leverage near 1 keeps its predictor from the point before, at first `before`.
+        """
         data, k, n = self.data, len(fits), len(self.rows)
         fitted = held_out_predictors(fits, Chunk(data.X, data.y, offset=data.offset), self.rows)
-        by_output = fitted.reshape(k, n, -1).swapaxes(1, 2)
-        moved, slack = left_out(
-            self.view, options.penalty, fits, self.y.reshape(n, -1).T, by_output
-        )
+        y, by_output = self.y.reshape(n, -1).T, fitted.reshape(k, n, -1).swapaxes(1, 2)
+        kinked = options.problem(lambdas[:k], data.family).l1 > 0
+        moved, slack = left_out(self.view, options.penalty, fits, y, by_output, bool(kinked.any()))
         eta = moved.swapaxes(1, 2).reshape(fitted.shape)
         if options.corrected:
             level = self._guess(options)
             eta = level + (eta - level) * (1 + fits.l2[:, None])
-        kinked = options.problem(lambdas[:k], data.family).l1 > 0
         believed = slack > np.where(kinked, _LEAST_SLACK_WITH_KINKS, _LEAST_SLACK)[:, None]
         for point in np.flatnonzero(~believed.all(axis=1)):
             doubted = ~believed[point]
             eta[point, doubted] = (eta[point - 1] if point else before)[doubted]
+        if self.request.grids is None and data.n_columns >= n:
+            freedom = (1 - slack).sum(axis=1)  # well below the size where the ridge part rules
+            saturated = kinked & (freedom > _SATURATED * np.maximum(n, fits.sizes))
+            return eta[: max(int(np.append(saturated, True).argmax()), 2)]
         return eta
 
     def _scores(self, eta: Floats) -> Floats:
-        """(k, rows), whose weighted mean is the metric and whose spread gives its standard error."""
+        """(k, rows), whose weighted mean is the metric, and whose spread gives its se."""
         metric, shares = self.request.metric, self.view.shares
         if metric.additive:
             return metric.losses(self.y, eta)
         areas, positive = metric.score(self.y, eta, shares), self.y == 1
         own_class = np.where(positive, shares @ positive, shares @ ~positive)
-        # DeLong's variance: a row counts by the share of the other class that it is ranked right against.
+        # DeLong's variance: a row counts by the share of the other class that it is ranked beyond.
         placements = np.empty(eta.shape)
         for scores, placed in zip(eta, placements, strict=True):
             placed[positive] = _share_below(scores[positive], scores[~positive], shares[~positive])
             placed[~positive] = 1 - _share_below(
                 scores[~positive], scores[positive], shares[positive]
             )
-        return areas[:, None] + (placements - areas[:, None]) / own_class
+        pseudo_values: Floats = areas[:, None] + (placements - areas[:, None]) / own_class
+        return pseudo_values
 
 
 def _share_below(values: Floats, others: Floats, weights: Floats) -> Floats:

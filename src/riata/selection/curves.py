@@ -80,7 +80,7 @@ def most_lasso_like(curves: Sequence[Curve]) -> Curve:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    """A curve for each mixture, in the order given. `path`, `mean` and the rest are the winner's."""
+    """A curve for each mixture, as given. `path`, `mean` and the rest are the winner's."""
 
     curves: tuple[Curve, ...]
     null_error: float  # of the model with no penalised column
@@ -88,7 +88,7 @@ class CrossValidation:
 
     @cached_property
     def winner(self) -> Curve:
-        """The most lasso-like mixture whose best is within one standard error of the best of all."""
+        """The most lasso-like mixture whose best is within one se of the best of all."""
         return most_lasso_like(self.curves)
 
     def choice(self, rule: str) -> tuple[Curve, int]:
@@ -185,7 +185,7 @@ class CrossValidation:
             self.mean,
             self.se,
             best=self.winner.index_min,
-            one_se=self.winner.index_1se,
+            one_se=self.choice("1se")[1],
             sizes=self.path.sizes,
             ylabel=f"cross-validated {self.metric.name}",
             log_x=True,

@@ -70,7 +70,7 @@ def cv_path(
 
 
 def request_for(method: str, X: Any, y: Any, options: dict[str, Any]) -> Request:
-    """The checked arguments of a `method` that takes `cv_path`'s options and builds on its folds."""
+    """The checked arguments of a `method` that takes `cv_path`'s options and needs folds."""
     try:
         arguments = signature(cv_path).bind(X, y, **options)
     except TypeError as error:
@@ -86,7 +86,7 @@ def request_for(method: str, X: Any, y: Any, options: dict[str, Any]) -> Request
 
 @dataclass
 class _Search:
-    """One mixture's solutions so far: on all the rows and in each fold, the latter from the null."""
+    """One mixture's solutions so far: on all the rows, and in each fold from the null on."""
 
     options: Options
     lambdas: Floats

@@ -94,7 +94,7 @@ class Request:
         return list(zip(mixtures, grids, strict=True))
 
     def further(self, curve: Curve) -> Floats:
-        """Another decade of an automatic grid, if the best is its last and the error still falls."""
+        """Another decade of an automatic grid, if its last is best and the error still falls."""
         lambdas = curve.path.lambdas
         if self.grids or len(lambdas) < max(self.count, 2) or curve.index_min < len(lambdas) - 1:
             return lambdas[:0]
@@ -103,7 +103,7 @@ class Request:
         if not losses[-1] < (1 - _WORTHWHILE_FALL) * losses[-1 - min(steps, len(lambdas) - 1)]:
             return lambdas[:0]
         more: Floats = lambdas[-1] * ratio ** np.arange(1, steps + 1)
-        return more[more >= lambdas[0] * _DEEPEST * (1 - 1e-9)]
+        return more[: np.count_nonzero(more >= lambdas[0] * _DEEPEST * (1 - 1e-9))]
 
 
 def listed(values: Any, name: str) -> list[Any]:

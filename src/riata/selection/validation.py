@@ -76,6 +76,7 @@ class Validator:
     def training_weights(self, split: int) -> Floats:
         """The weight of each row in the fit that leaves out this split."""
         assert self.folds is not None
+        counts: Any
         if split == ALL_ROWS:
             counts = np.ones(len(self.data.y))
         elif self.folds.labels is not None:

@@ -27,7 +27,8 @@ class Basis:
         """Take in what is `wanted`, after the present members, and return what depends on them."""
         outside = wanted.copy()
         outside[self.members] = False
-        waiting, dependent, block = outside.nonzero()[0], [], len(wanted)
+        waiting, block = outside.nonzero()[0], len(wanted)
+        dependent: list[int] = []
         while len(new := waiting[:block]):
             k, order = len(self.members), np.concatenate([self.members, new])
             self.R[: len(order), k : len(order)] = self.H[new].take(order, axis=1).T

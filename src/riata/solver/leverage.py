@@ -6,6 +6,7 @@ without the row moves its linear predictor by `-Q (I - D Q)^-1 r`.
 """
 
 from copy import copy
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -24,9 +25,53 @@ _FLOPS_WORTH_A_THREAD = 3e6
 
 
 def left_out(
+    view: RowView, penalty: Penalty, fits: Fits, y: Floats, eta: Floats, kinked: bool
+) -> tuple[Floats, Floats]:
+    """Each row's predictors without it, shaped as `eta` (k, outputs, n), and 1 less its leverage.
+
+    A column that varies in one row only has coefficient 0 without that row. A step would overshoot
+    that where the penalty is `kinked`, so that coefficient is put there and the rest take the step.
+    """
+    moved, slack = _stepped(view, penalty, fits, y, eta)
+    places, rows, sizes = _lone_entries(view, fits.columns if kinked else fits.columns[:0])
+    if len(places):
+        lone, others = fits.coefs[:, :, places], fits.coefs.copy()
+        others[:, :, places] = 0.0
+        again, their_slack = _stepped(view, penalty, replace(fits, coefs=others), y, eta)
+        np.subtract.at(again.T, rows, (lone * sizes).T)
+        points, entries = np.nonzero(lone.any(axis=1))
+        rows = rows[entries]
+        moved[points, :, rows], slack[points, rows] = (
+            again[points, :, rows],
+            their_slack[points, rows],
+        )
+    return moved, slack
+
+
+def _lone_entries(view: RowView, columns: Ints) -> tuple[Ints, Ints, Floats]:
+    """Which of these columns are constant but for one row, that row, and by how much it differs."""
+    X, rows = view.source.data.X, np.arange(view.n) if view.rows is None else view.rows
+
+    def deviations(rows: Ints, places: Ints) -> Floats:
+        some = columns[places]
+        block = X[np.ix_(rows, some)] if isinstance(X, np.ndarray) else X[:, some][rows].toarray()
+        return block - (np.median(block[:3].astype(float), axis=0) if view.centred else 0.0)
+
+    suspects = np.flatnonzero((deviations(rows[:32], np.arange(len(columns))) != 0).sum(axis=0) < 2)
+    found = []
+    for places in np.array_split(suspects, len(suspects) * view.n // _BLOCK_CELLS + 1):
+        block = deviations(rows, places)
+        lone = np.count_nonzero(block, axis=0) == 1
+        found.append(
+            (places[lone], (block[:, lone] != 0).argmax(axis=0), block[:, lone].sum(axis=0))
+        )
+    places, lone_rows, sizes = map(np.concatenate, zip(*found, strict=True))
+    return places, lone_rows, sizes
+
+
+def _stepped(
     view: RowView, penalty: Penalty, fits: Fits, y: Floats, eta: Floats
 ) -> tuple[Floats, Floats]:
-    """Each row's predictors without it, shaped as `eta` (k, outputs, n), and 1 less its leverage."""
     Q = _Forms(view, penalty, fits, eta).all()
     if view.quadratic:
         slack = 1 - view.shares * (Q[:, 0, 0] + view.centred)  # centring hides the intercept's part
@@ -108,7 +153,7 @@ class _Forms:
             basis.extend(wanted)
             parts.append(basis.inverse_part(np.arange(before, len(basis.members))))
         stage = np.repeat(np.arange(2 * count), [len(part) for part in parts])
-        signs = (stage // 2 <= np.arange(count)[:, None]) * (stage % 2 * 2.0 - 1)
+        signs = np.where(stage // 2 <= np.arange(count)[:, None], stage % 2 * 2.0 - 1, 0.0)
         self.Q[:count] = _squares(view.columns, view.parts, np.concatenate(parts), signs)
 
     def _refactor(self, run: tuple[int, int]) -> None:
