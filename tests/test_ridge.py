@@ -159,6 +159,22 @@ def test_leave_one_out_where_a_row_is_fitted_exactly(shape):
     assert_allclose(path.loo, np.mean(expected**2), rtol=1e-6)
 
 
+def test_leave_one_out_with_large_means_repeated_rows_and_rows_of_no_weight():
+    X, y, _ = problem(9, 7)
+    X[1], weights = X[0], np.append(np.ones(8), 0)
+    X = X + 1e6 - 1e6
+    penalties = 8e-7 * scales_of(X, weights) ** 2
+    expected = refitted_residuals(X, y, weights, penalties)
+    for storage in (np.array, sp.csr_array):
+        path = riata.ridge_path(storage(X + 1e6), y, [1e-7], sample_weight=weights)
+        assert_allclose(path.loo_residuals().ravel(), expected, rtol=1e-6)
+    X, weights[1] = X[:, :6] * [1e5, 1, 1, 1, 1, 1], 0
+    without = riata.ridge_path(X[weights > 0], y[weights > 0], [0])
+    path = riata.ridge_path(X, y, [0], sample_weight=weights, standardize=False)
+    assert_allclose(path.at(0).coef, without.coefs[0])
+    assert np.isfinite(path.loo_residuals()).all()
+
+
 @pytest.mark.parametrize("shape", [(200, 30), (40, 300)])
 def test_the_default_penalty_has_the_least_leave_one_out_error(shape):
     X, y, _ = problem(*shape)

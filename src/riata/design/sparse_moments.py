@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Floats, Ints, Sparse
 from riata.design.chunks import ArrayChunks, Chunk, Chunks
-from riata.design.moments import Moments, typical_row
+from riata.design.moments import Moments, fold_moments, typical_row
 
 _BLOCK_CELLS = 1 << 20
 _FULL_ROW = 1 / 16  # from this share of entries on, BLAS is faster although it multiplies the zeros
@@ -58,17 +58,9 @@ def usable_rows(chunk: Chunk) -> Ints:
     return np.arange(len(chunk.y)) if chunk.weights is None else np.flatnonzero(chunk.weights)
 
 
-def _summarise(chunk: Chunk) -> Moments | None:
-    rows = usable_rows(chunk)
-    return moments_of(chunk, rows) if len(rows) else None
-
-
-def _merge(left: Moments | None, right: Moments | None) -> Moments | None:
-    return Moments.combine([left, right]) if left and right else left or right
-
-
 def total_moments(chunks: Chunks) -> Moments | None:
     """In one pass, the moments of all the rows, dense or sparse; None if none has any weight."""
     if isinstance(chunks, ArrayChunks) and not isinstance(chunks.whole.X, np.ndarray):
-        return _summarise(chunks.whole)  # pieces would each cost a dense matrix, and save nothing
-    return chunks.reduce(_summarise, _merge)
+        # Pieces would each cost a dense matrix, and save nothing.
+        return moments_of(chunks.whole, usable_rows(chunks.whole))
+    return fold_moments(chunks).get(0)

@@ -31,6 +31,7 @@ class Scaling:
     factors: Floats  # A is X times these; 0 for a column that does not vary
     y_centres: Floats
     y_spreads: Floats
+    remainders: Floats  # of the columns' means, which `centres` hold rounded
 
     @classmethod
     def of_summary(
@@ -38,7 +39,9 @@ class Scaling:
     ) -> "Scaling":
         centres = summary.mean * centred
         columns = centres[:p], spreads[:p], inverse_scales(spreads[:p], standardize)
-        return cls(summary.count, summary.weight, centred, *columns, centres[p:], spreads[p:])
+        remainders = ((summary.anchor - centres) + summary.drift)[:p] * centred
+        responses = centres[p:], spreads[p:]
+        return cls(summary.count, summary.weight, centred, *columns, *responses, remainders)
 
 
 class Form:
@@ -150,7 +153,7 @@ class Factored(Primal):
         self.factor = basis.X[:, self.live] * (self.scaling.factors[self.live] / root)
         self.right_side = self.factor.T @ (basis.target / root)
         self.spectrum, self.rotated = Spectrum.of_factor(self.factor, basis.target / root)
-        self._outside = basis.residual / root
+        self._outside: Floats = basis.residual / root
 
     @property
     def unexplained(self) -> Floats:
@@ -168,8 +171,10 @@ class OnRows(Form):
         anchor = y[rows.shares.argmax()] * rows.centred
         drift = rows.shares @ (y - anchor) * rows.centred
         self.z = (y - anchor - drift).T * rows.roots
-        columns, responses = (rows.centres, rows.spreads, rows.factors), column_lengths(self.z.T)
-        self.scaling = Scaling(len(y), weight, rows.centred, *columns, anchor + drift, responses)
+        columns = rows.centres, rows.spreads, rows.factors
+        responses = anchor + drift, column_lengths(self.z.T)
+        unused = np.zeros(rows.shape[1])  # rows are centred by projection
+        self.scaling = Scaling(len(y), weight, rows.centred, *columns, *responses, unused)
 
 
 class Dual(OnRows, Direct):

@@ -16,9 +16,10 @@ import numpy as np
 from riata.arrays import Floats
 from riata.design.chunks import Chunk
 from riata.design.rank import EPSILON
-from riata.methods.ridge_forms import Direct, Dual, Primal, Scaling
+from riata.methods.ridge_forms import Direct, Dual, Factored, Primal, Scaling
 
 _BLOCK_CELLS = 1 << 17
+_TAME_MEAN = 30.0  # in spreads
 
 
 def _kept_shares(values: Floats, l2: Floats) -> Floats:
@@ -44,7 +45,7 @@ class LeaveOneOut:
     components: Floats
     keep: Floats
     shrunk: Floats  # keep c, as (rank, k * outputs)
-    rounding: float  # a row with 1 - h0 below this is fitted exactly by least squares
+    rounding: float  # a row with 1 - h0 and r0 below this is fitted exactly by least squares
     projection: Floats  # from centred rows of X to rows of U / sqrt(w), in the primal form
 
     @classmethod
@@ -53,15 +54,16 @@ class LeaveOneOut:
         keep, components = _kept_shares(values, l2), form.components
         shrunk = keep[:, :, None] * components[:, None]
         shrunk = shrunk.reshape(len(values), len(l2) * components.shape[1])
-        condition = values[-1] / (values[0] + l2.min()) if len(values) else 1.0
-        rounding = float(np.clip(16 * EPSILON * condition, 1e-13, 1e-8))
-        if len(values) == scaling.count - scaling.centred and not form.spectrum.floor:
-            rounding = np.inf
         projection = np.empty((0, len(values)))
         if isinstance(form, Primal):
             projection = np.zeros((len(scaling.factors), len(values)))
             projection[form.live] = form.spectrum.vectors / np.sqrt(values)
             projection *= scaling.factors[:, None]
+        condition = values[-1] / (values[0] + l2.min()) if len(values) else 1.0
+        condition = np.sqrt(condition) if isinstance(form, Factored) else condition
+        rounding = float(np.clip(16 * EPSILON * condition, 1e-14, 1e-8))
+        if len(values) == scaling.count - scaling.centred and not form.spectrum.floor:
+            rounding = np.inf
         return cls(scaling, components, keep, shrunk, rounding, projection)
 
     def residuals(self, scores: Floats, y: Floats, shares: Floats) -> Floats:
@@ -69,7 +71,9 @@ class LeaveOneOut:
         plain, residuals = y - scores @ self.components, scores @ self.shrunk
         squares = np.square(scores, out=scores)
         slack = 1 - shares * (self.scaling.centred + squares @ np.ones(squares.shape[1]))
-        exact = np.abs(slack) < self.rounding
+        exact = np.flatnonzero((np.abs(slack) < self.rounding) & (shares > 0))
+        misfits = np.abs(plain[exact]) * np.sqrt(shares[exact, None])
+        exact = exact[(misfits / self.rounding <= self.scaling.y_spreads).all(axis=1)]
         slack[exact], plain[exact] = 0.0, 0.0
         room = squares @ self.keep
         room *= shares[:, None]
@@ -85,12 +89,14 @@ class LeaveOneOut:
         X, y = chunk.X if dense else chunk.X.tocsr(), chunk.target.reshape(len(chunk.y), -1)
         shares = (np.ones(len(y)) if chunk.weights is None else chunk.weights) / scaling.weight
         step = max(_BLOCK_CELLS // max(X.shape[1], self.shrunk.shape[1]), 256)
-        centre = scaling.centres @ self.projection
+        # Large means are taken off in two parts, since even their rounding would show in 1 - h.
+        large = (np.abs(scaling.centres) > _TAME_MEAN * scaling.spreads)[scaling.factors > 0].any()
+        remainder = (scaling.remainders if dense or large else scaling.centres) @ self.projection
         for rows in (slice(start, start + step) for start in range(0, len(y), step)):
-            if dense:
-                scores = (X[rows] - scaling.centres) @ self.projection
-            else:
-                scores = X[rows] @ self.projection - centre
+            block = X[rows].toarray() if large and not dense else X[rows]
+            scores = (block - scaling.centres if dense or large else block) @ self.projection
+            if large or not dense:
+                scores -= remainder
             yield shares[rows], self.residuals(scores, y[rows] - scaling.y_centres, shares[rows])
 
     def of_dual(self, form: Dual) -> Iterator[tuple[Floats, Floats]]:

@@ -20,6 +20,14 @@ def least_trusted(largest: float) -> float:
     return largest * _EPSILON / _ACCURACY
 
 
+def _jacobi_svd(factor: Floats) -> tuple[Floats, Floats, Floats]:
+    """Values, U' and V. Jacobi's method finds even the least value in full, in any units."""
+    square = factor.shape[0] == factor.shape[1]
+    values, U, V, work, _, _ = linalg.lapack.dgejsv(factor if square else factor.T, joba=2, jobr=0)
+    left, right = (U, V) if square else (V, U)
+    return values * (work[0] / work[1]), left.T, right
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """`A = vectors diag(values) vectors'`, with positive values in increasing order."""
@@ -49,10 +57,9 @@ class Spectrum:
         Also returns `V'X'y`, which never passes through `X'y` and so keeps its small entries.
         """
         right, singular, left = linalg.svd(factor.T, full_matrices=False, check_finite=False)
-        if len(singular) and singular[-1] < 1e-7 * singular[0]:
-            # Columns in very different units: Jacobi's method finds even the least value in full.
-            singular, right, left, work, _, _ = linalg.lapack.dgejsv(factor.T, joba=2, jobr=0)
-            singular, left = singular * (work[0] / work[1]), left.T
+        units = np.abs(factor).max(axis=0, initial=0.0)
+        if len(singular) and singular[-1] < 1e-3 * singular[0] and units.min() < 1e-3 * units.max():
+            singular, left, right = _jacobi_svd(factor)
         rotated = ((left @ response).T * singular).T
         return cls(singular[::-1] ** 2, np.ascontiguousarray(right[:, ::-1])), rotated[::-1]
 
