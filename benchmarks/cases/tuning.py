@@ -1,4 +1,4 @@
-"""The relaxed and adaptive lasso beside glmnet, and approximate leave-one-out beside one fit."""
+"""The relaxed and adaptive lasso beside glmnet, and approximate leave-one-out beside folds."""
 
 import inputs
 import numpy as np
@@ -66,7 +66,6 @@ def leave_one_out(X, y, family):
         return inputs.relative_error(cv.mean.min(), true)
 
     peers = {
-        "our one fit": lambda: riata.fit_path(X, y, family),
         "our 10 folds": lambda: riata.cv_path(X, y, family),
         "glmnet, 10 folds": R(f'cv.glmnet(X, y, family="{family}")', "library(glmnet)", X=X, y=y),
     }

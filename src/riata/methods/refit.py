@@ -13,7 +13,7 @@ from riata.methods.fitter import Fitter
 from riata.methods.options import Options
 from riata.solver.basis import Basis
 from riata.solver.engine import GramEngine, Points
-from riata.solver.newton import minimise
+from riata.solver.newton import Solved, minimise
 from riata.solver.optimality import LOWER, measure
 from riata.solver.problem import ALL_ROWS, Fits, Scaling, Steps, to_solver_units, to_user_units
 from riata.solver.rows import RowSource, RowView
@@ -25,6 +25,9 @@ Solution: TypeAlias = tuple[Ints, Floats]  # variables, and their values in the 
 
 # The bound is tight enough to tell a minimum from a slope that only flattens out.
 _NO_PENALTY = Points(np.zeros(1), np.zeros(1), np.full(1, 1e-11))
+# With terms that charge nothing this is the same problem, but the solver may keep its Hessian.
+_NOMINAL_PENALTY = replace(_NO_PENALTY, l1=np.ones(1))
+_CERTAIN = 1e-9  # of a row's weighted curvature; at that bound, a separated row has less
 
 
 def row_view(fitter: Fitter, scaling: Scaling, weights: Floats | None) -> RowView:
@@ -109,6 +112,17 @@ class _Refitter:
             dependent = basis.extend(wanted)
         return basis, dependent
 
+    def _minimise(self, B: Floats) -> Solved:
+        """Plain Newton steps, with their test for separation, only if the quick way leaves doubt."""
+        view = self.view
+        if not view.quadratic:
+            assert isinstance(view, RowView)
+            solved = _finish(minimise(self.engine, B, _NOMINAL_PENALTY))
+            curvatures = view.family.curvature(view.predictors(B := solved.B))[0] * view.weights
+            if not solved.missed[0] and curvatures.min() > _CERTAIN:
+                return solved
+        return _finish(minimise(self.engine, B, _NO_PENALTY))
+
     def solve(
         self, support: Ints, last: Solution | None, penalised: Solution
     ) -> tuple[Floats, float] | None:
@@ -118,7 +132,7 @@ class _Refitter:
         if not len(support):
             return np.zeros(len(wanted)), 0.0
         wanted[view.variables.searchsorted(support)] = True
-        terms[LOWER:, ~wanted] = 0.0
+        terms[:LOWER] = terms[LOWER:, ~wanted] = 0.0
         B = self._start(terms, last, penalised)
         engine.use(terms)
         basis, dependent = self._dependent(wanted, B[0])
@@ -127,7 +141,7 @@ class _Refitter:
             pinned[LOWER:, dependent] = B[0, dependent]
             engine.use(pinned)
         try:
-            solved = _finish(minimise(engine, B, _NO_PENALTY))
+            solved = self._minimise(B)
         except SeparationError:
             return None
         B, kkt = solved.B, solved.kkt[0]

@@ -83,7 +83,8 @@ class Validator:
             counts = self.folds.labels != split
         else:
             counts = np.bincount(self.folds.pairs[split][0], minlength=len(self.data.y))
-        return counts * (1.0 if self.data.weights is None else self.data.weights)
+        weights: Floats = counts * (1.0 if self.data.weights is None else self.data.weights)
+        return weights
 
     def score(self, by_fold: Sequence[Fits]) -> Floats:
         """The metric (folds, k) of each fold's solutions on its held-out rows."""
