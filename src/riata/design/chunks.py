@@ -10,7 +10,7 @@ from riata.runtime.threads import Workers
 
 Summary = TypeVar("Summary")
 
-_PIECE_CELLS = 1 << 22
+_PIECE_CELLS = 1 << 21
 _CELLS_WORTH_A_THREAD = 1 << 18
 
 

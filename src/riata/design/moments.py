@@ -1,12 +1,12 @@
 """Weighted means and centred cross-products, which add up over rows without losing digits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from riata.arrays import Floats, Ints, Matrix, Sparse
+from riata.arrays import Array, Floats, Ints, Matrix, Sparse
 from riata.design.chunks import ArrayChunks, Chunk, Chunks
 from riata.design.products import Squares
 
@@ -129,19 +129,37 @@ class Moments:
         return np.maximum(variance, 0.0) + bias**2  # type: ignore[no-any-return]
 
 
+def _narrow(labels: Ints) -> Array:
+    """Small keys sort in linear time."""
+    return labels.astype(np.int16) if labels.max() < 1 << 15 else labels
+
+
 def _rows_by_fold(chunk: Chunk) -> dict[int, Ints]:
     usable = np.arange(len(chunk.y)) if chunk.weights is None else np.flatnonzero(chunk.weights)
     if chunk.folds is None or not len(usable):
         return {0: usable} if len(usable) else {}
     labels = chunk.folds[usable]
-    small = labels.astype(np.int16) if labels.max() < 1 << 15 else labels  # sorts in linear time
-    groups = np.split(usable[np.argsort(small, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
+    groups = np.split(
+        usable[np.argsort(_narrow(labels), kind="stable")], np.cumsum(np.bincount(labels))[:-1]
+    )
     return {fold: rows for fold, rows in enumerate(groups) if len(rows)}
 
 
 def _summarise(chunk: Chunk) -> dict[int, Moments]:
-    if isinstance(chunk.X, np.ndarray):
+    X = chunk.X
+    if isinstance(X, np.ndarray):
         moments_of = Moments.of
+        if (
+            chunk.folds is not None
+            and X.strides[0] < X.strides[1]
+            and (np.diff(chunk.folds) < 0).any()
+        ):
+            # Rows stored by column: picking out each fold would read them all once for every fold.
+            order = np.argsort(_narrow(chunk.folds), kind="stable")
+            by_fold = np.empty(X.shape, X.dtype, order="F")
+            for column in range(X.shape[1]):
+                X[:, column].take(order, out=by_fold[:, column], mode="clip")
+            chunk = replace(replace(chunk, X=order).take(order), X=by_fold)
     else:
         from riata.design.sparse_moments import moments_of
     return {fold: moments_of(chunk, rows) for fold, rows in _rows_by_fold(chunk).items()}

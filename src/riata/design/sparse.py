@@ -70,11 +70,34 @@ def _transposed_times(starts: Ints, rows: Array, values: Floats, R: Floats, out:
         store(out, j, total)
 
 
+@kernel
+def _product_of_one(
+    starts: Ints, rows: Array, values: Floats, vector: Floats, out: Floats, transposed: bool
+) -> None:
+    for i in range(len(out)):
+        out[i] = 0.0
+    for j in range(len(starts) - 1):
+        entries = range(np.uint64(starts[j]), np.uint64(starts[j + 1]))
+        if transposed:
+            total = 0.0
+            for at in entries:
+                total += vector[np.uint32(rows[at])] * values[at]
+            out[j] = total
+        elif vector[j] != 0:
+            for at in entries:
+                out[np.uint32(rows[at])] += vector[j] * values[at]
+
+
 def _product(
     matrix: Compressed, part: slice, vectors: Floats, out: Array, transposed: bool
 ) -> None:
     """Multiply `LANES` vectors at a time: they cost little more than one."""
     starts = matrix.starts[part.start : part.stop + 1]
+    if len(vectors) == 1:
+        _product_of_one(
+            starts, matrix.rows, matrix.values, np.ascontiguousarray(vectors[0]), out[0], transposed
+        )
+        return
     for first in range(0, len(vectors), LANES):
         some = vectors[first : first + LANES]
         lanes, result = (aligned_zeros((a.shape[1],), np.float64) for a in (vectors, out))

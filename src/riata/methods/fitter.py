@@ -82,11 +82,10 @@ class Fitter:
 
     def _refuse_extremes(self) -> None:
         data, scales = self.data, self.scaling.scales
-        if (
-            scales.max() < 1e140
-            and 1e-140 < self.scaling.response < 1e140
-            and scales.min() > 1e-140
-        ):
+        response = self.scaling.response
+        if response == 1 and data.chunks is None and 0 < np.abs(data.y).max() < 1e-140:
+            response = 0.0  # its squares underflowed
+        if scales.max() < 1e140 and 1e-140 < response < 1e140 and scales.min() > 1e-140:
             return
         if data.chunks is None and not np.isfinite(scales).all():
             data.check_finite()
@@ -96,7 +95,7 @@ class Fitter:
         if wrong.any():
             name = data.feature_names[wrong.argmax()] if data.names else int(wrong.argmax())
             raise ValueError(f"X column {name!r} has a spread outside 1e-140 to 1e140; rescale it")
-        if not 1e-140 < self.scaling.response < 1e140:
+        if not 1e-140 < response < 1e140:
             raise ValueError("y has a spread outside 1e-140 to 1e140; rescale it")
 
     @property

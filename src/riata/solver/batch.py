@@ -1,8 +1,11 @@
 """Solves a batch of problems on one source, sharing threads and passes over the data."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Any, TypeVar
 
+from riata.solver import strategy
 from riata.solver.path import follow, largest_penalty
 from riata.solver.problem import Fits, Problem, Steps
 from riata.solver.view import Source
@@ -16,6 +19,11 @@ def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], N
     def task(problem: Problem) -> Steps[Fits]:
         return (yield from follow(source.view(problem.left_out), problem, report))
 
+    if len(problems) == 1 and len(parts := strategy.segments(source, whole := problems[0])) > 1:
+        source.expect([whole.left_out])
+        first, *later = (replace(whole, l1=whole.l1[part], l2=whole.l2[part]) for part in parts)
+        pieces = [first, *(replace(piece, start=None, with_null=False) for piece in later)]
+        return [reduce(Fits.followed_by, _run(source, list(map(task, pieces)), together=False))]
     results: list[Fits] = []
     groups = -(-len(problems) // source.group_size())
     for group in range(groups):
@@ -30,7 +38,7 @@ def top_penalty(source: Source, problem: Problem) -> float:
     return _run(source, [largest_penalty(source.view(problem.left_out), problem)])[0]
 
 
-def _run(source: Source, tasks: list[Steps[Result]]) -> list[Result]:
+def _run(source: Source, tasks: list[Steps[Result]], together: bool = True) -> list[Result]:
     """Take every task to its next request, answer them all in one pass, and repeat."""
     workers = source.workers
     results: dict[int, Result] = {}
@@ -39,8 +47,8 @@ def _run(source: Source, tasks: list[Steps[Result]]) -> list[Result]:
         index, answer = job
         try:
             request = tasks[index].send(answer)
-            while request is None and not workers.failed:
-                request = next(tasks[index])
+            while (request is None or not together) and not workers.failed:
+                request = tasks[index].send(request and source.answer([request])[0])
         except StopIteration as stop:
             results[index], request = stop.value, None
         return request

@@ -14,7 +14,6 @@ from riata.solver.engine import Engine, Points
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.rows import RowView
-from riata.solver.strategy import gram_seconds
 from riata.solver.view import Evaluation
 
 # A column's vectors: its step, the step that takes it to zero, its pull on the positive and on
@@ -23,6 +22,7 @@ _STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _FIELDS = range(7)
 # Vectors for the whole problem.
 _L2, _TOL, _WEIGHT, _TOTAL, _WORST = range(5)
 
+ENTRY_SECONDS = 1.5e-9  # to visit one entry of X in a sweep
 _RELAXATION = 1.25  # stepping past each one-dimensional minimum saves about a fifth of the sweeps
 STATS = {"sweeps": 0, "entries": 0}
 
@@ -142,10 +142,7 @@ class DescentEngine(Engine):
         self.terms, self.matrix = terms, view.columns.compressed()
         self.forcing = 1e-5 if view.quadratic else 0.02 if view.outputs == 1 else 0.2
         self.is_intercept = view.variables % (view.p + 1) == view.p
-        # Descent may crawl where columns are nearly dependent: allow it a few times what the
-        # active-set method would take, in entries visited.
-        m = len(view.variables)
-        self.allowance, self.exhausted = 3 * gram_seconds(view, m, LANES) / 1.5e-9, False
+        self.takes_turns = view.outputs > 1
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         B = B.copy()
@@ -228,16 +225,16 @@ class DescentEngine(Engine):
                 visit, count = np.arange(m), m
             STATS["sweeps"] += 1
             STATS["entries"] += count
-            self.allowance -= count * entries
+            self.allowance -= count * entries * ENTRY_SECONDS
             count = _sweep(
                 *columns, u, table, shared, limits, visit, count, _RELAXATION if sweeps else 1.0
             )
             settled = not (shared[_WORST] > shared[_TOL]).any()
-            if settled and since == 0:
+            if (settled and since == 0) or self.allowance < 0:
                 break
             since = 0 if settled or sweeps in (0, 2, 6) or since > 12 else since + 1
             yield None
         intercept /= weight
         _apply(terms, own, intercept, offsets, table, limits)
         np.copyto(B[:, part], own, where=~fixed)
-        shift[:], self.exhausted = intercept, self.allowance < 0
+        shift[:] = intercept

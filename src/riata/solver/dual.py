@@ -104,10 +104,6 @@ class DualEngine(Engine):
         view, terms = self.view, self.terms
         diagonal, coupling = view.family.curvature(eta)
 
-        def curved(u: Floats) -> Floats:
-            mixed = 0.0 if coupling is None else coupling * (coupling * u).sum(axis=0)
-            return (diagonal * u - mixed) * view.weights  # type: ignore[no-any-return]
-
         unpenalised = terms[RIDGE] == 0
         anchoring = unpenalised * (_ANCHORING * float(diagonal.max(axis=0) @ view.weights) + 1e-300)
         stiffness, kinks = l2 * terms[RIDGE] + anchoring, l1 * terms[LASSO]
@@ -129,7 +125,7 @@ class DualEngine(Engine):
             before = free * np.where(kinks > 0, np.sign(b), 1)
             jacobian = self._jacobian(free, stiffness, l2, diagonal, coupling)
             direction = np.linalg.solve(jacobian, gap.ravel()).reshape(gap.shape)
-            bent = curved(direction)
+            bent = view.curved((diagonal, coupling), direction)
             fall = view.scores_of(bent[None])[0]
             # The dual objective's slope along the direction rises with the share: find its zero.
             constant, growth = (

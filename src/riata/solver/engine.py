@@ -65,7 +65,8 @@ class Engine(ABC):
     exact = False  # whether a step lands on the minimiser of the loss itself
     own_curvature = False  # whether each solution's model has the curvature at that solution
     untrusted: Bools  # for an exact engine, which of the last solutions may lack digits
-    exhausted = False  # whether it has given up, so that another engine should go on
+    takes_turns = False  # whether the model's outputs are solved one after another, and only once
+    allowance = np.inf  # estimated seconds that it may still spend before another engine takes over
     pivot = np.inf  # the least curvature in any direction, roughly, if it is known
     forcing = 0.01  # a step need only shrink the model's violation by this factor
 

@@ -74,13 +74,16 @@ class Walk:
         """Solve on the working set from B, or on from the history; if one engine fails, try another."""
         while True:
             active = int(np.count_nonzero(self.history.B[1] if B is None else B[-1]))
-            kinds = strategy.engines(self.view, terms, points, active, self.ruled_out)
-            self.engine = self.engine if type(self.engine) is kinds[0] else kinds[0](self.view)
+            costs = strategy.engines(self.view, terms, points, active)
+            kind, *others = sorted(costs.keys() - self.ruled_out or costs, key=costs.__getitem__)
+            self.engine = self.engine if type(self.engine) is kind else kind(self.view)
+            # An iterative engine may crawl: allow it a few times the cost of the next best.
+            self.engine.allowance = 3 * costs[others[0]] if others else np.inf
             self.engine.use(terms)
             solved = yield from minimise(self.engine, self.history if B is None else B, points)
-            if len(kinds) == 1 or kinds[0] is GramEngine or not solved.missed.any():
+            if not others or kind is GramEngine or not solved.missed.any():
                 return solved
-            self.ruled_out.add(kinds[0])
+            self.ruled_out.add(kind)
             B = solved.B
 
     def begin(self) -> Steps[None]:
@@ -172,11 +175,9 @@ class Walk:
             )
             while True:
                 l1 = points.l1[size - 1]
-                shrink = (l1 / points.l1[0]) ** 0.9 if l1 else 1.0
-                priority, count = screen.forecast(
-                    self.scores, 0.75 * leads[size - 1], l1, shrink, needed
-                )
-                wanted = strategy.with_margin(screen.view, count, len(needed))
+                shrink = l1 / points.l1[0] if l1 else 1.0
+                priority, count = screen.forecast(self.scores, leads[size - 1], l1, shrink, needed)
+                wanted = strategy.with_margin(count, len(needed))
                 if wanted <= most or size <= _SHORT_BATCH:
                     break
                 size = max(2 * size // 3, _SHORT_BATCH)
@@ -229,7 +230,7 @@ class Walk:
             excess = np.zeros(scores.shape[1])
             for point in np.flatnonzero(failed):
                 np.maximum(excess, screen.pulls(scores[point]) - 0.97 * allowed[point], out=excess)
-            excess[earlier] = 0.0
+            excess[earlier], scores = 0.0, kept  # lets go of the scores, which all folds share
             more = strongest(excess, strategy.most_new(screen.view, len(earlier)))
             self._restrict(arranged(earlier, np.concatenate([earlier, more]), screen.view))
             solved.B = self._moved(solved.B, earlier, self.variables)

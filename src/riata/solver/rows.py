@@ -149,6 +149,15 @@ class RowView(View):
         eta = self.changes(B)
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
 
+    def curved(self, curvature: tuple[Floats, Floats | None], changes: Floats) -> Floats:
+        """Changes in the predictors times each row's weighted second derivative."""
+        diagonal, coupling = curvature
+        bent = diagonal * changes
+        if coupling is not None:
+            bent -= coupling * (coupling * changes).sum(axis=-2, keepdims=True)
+        bent *= self.weights
+        return bent
+
     def scores_of(self, residuals: Floats) -> Floats:
         each = [
             self.columns.transposed_times(residuals[:, c], part)

@@ -16,15 +16,15 @@ def _count_pulled(scores: Array, rise: Floats, fall: Floats, inside: Ints, allow
     for point in range(len(scores)):
         row, count, limit = scores[point], 0, allowed[point]
         for j in range(len(row)):
-            count += (row[j] * rise[j] > limit) | (row[j] * fall[j] > limit)
+            count += (row[j] * rise[j] > limit) | (-row[j] * fall[j] > limit)
         for j in inside:
-            count -= (row[j] * rise[j] > limit) | (row[j] * fall[j] > limit)
+            count -= (row[j] * rise[j] > limit) | (-row[j] * fall[j] > limit)
         counts[point] = count
     return counts
 
 
 class Screen:
-    """A variable at zero is pulled by `max(score rise, score fall)`, which compares with l1.
+    """A variable at zero is pulled by `max(score rise, -score fall)`, which compares with l1.
 
     The gains undo the source's factors, apply the penalty's, and are 0 where a bound forbids.
     """
@@ -39,11 +39,11 @@ class Screen:
             divisors *= np.where(scales > 0, penalty.factors, 0.0)
         gains = np.zeros(view.p + 1)
         np.divide(1.0, divisors, out=gains[:-1], where=divisors > 0)
-        self.rise, self.fall = gains, -gains
+        self.rise = self.fall = gains
         if penalty.upper is not None:
             self.rise = gains * np.append(penalty.upper > 0, False)
         if penalty.lower is not None:
-            self.fall *= np.append(penalty.lower < 0, False)
+            self.fall = gains * np.append(penalty.lower < 0, False)
         if view.outputs > 1:
             self.rise, self.fall = (
                 np.tile(self.rise, view.outputs),
@@ -51,7 +51,7 @@ class Screen:
             )
 
     def pulls(self, scores: Array) -> Floats:
-        return np.maximum(scores * self.rise, scores * self.fall)  # type: ignore[no-any-return]
+        return np.maximum(scores * self.rise, -scores * self.fall)  # type: ignore[no-any-return]
 
     def scores(self, residuals: Floats, exact: bool = False) -> Steps[Array]:
         """(k, variables), at solutions with these residuals."""
@@ -80,7 +80,7 @@ def _priorities(
     for j in range(len(rise)):
         ahead = latest[j] + lead * (latest[j] - earlier[j])
         kept = latest[j] * shrink
-        priority[j] = max(max(ahead, kept) * rise[j], min(ahead, kept) * fall[j])
+        priority[j] = max(max(ahead, kept) * rise[j], -min(ahead, kept) * fall[j])
     for j in needed:
         priority[j] = 0.0
     count = 0

@@ -118,7 +118,7 @@ def hessian_of(
 
 def room_for(size: int, most: int) -> int:
     """The side of a square array for a matrix that may grow. No power of two: those clash in cache."""
-    return max(size, min(size + size // 2 + 100, most)) // 16 * 16 + 24
+    return max(size, min(size + size // 2 + 20, most)) // 16 * 16 + 24
 
 
 def spread(values: Floats, weights: Floats, centred: bool) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """What a pass does with each batch: encode it, deal it into folds, and summarise it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -89,7 +89,7 @@ class Summariser:
         chunk = Chunk(X if dense else X.tocsr(), y, rows.weights, offset, folds)
         if self.gathers and dense and _is_small([chunk]):
             return Gathered(waiting=(_joined([chunk]),))  # a copy, since buffers may be reused
-        pieces = ArrayChunks(_fold_by_fold(chunk), workers)
+        pieces = ArrayChunks(chunk, workers)
         return Gathered((pieces.reduce(self.summarise, self.merge),))
 
     def combine(self, left: Gathered, right: Gathered, finish: bool = False) -> Gathered:
@@ -156,12 +156,3 @@ def _joined(chunks: list[Chunk]) -> Chunk:
     parts = zip(*((c.X, c.y, c.weights, c.offset, c.folds) for c in chunks), strict=True)
     joined: list[Any] = [None if part[0] is None else np.concatenate(part) for part in parts]
     return Chunk(*joined)
-
-
-def _fold_by_fold(chunk: Chunk) -> Chunk:
-    """Sorts rows stored by column: picking out each fold would read all of them once for each."""
-    X = chunk.X
-    if chunk.folds is None or not isinstance(X, np.ndarray) or not X.flags.f_contiguous:
-        return chunk
-    order = np.argsort(chunk.folds.astype(np.uint16), kind="stable")  # narrow keys sort by radix
-    return replace(replace(chunk, X=order).take(order), X=X.T.take(order, axis=1, mode="clip").T)
