@@ -113,7 +113,7 @@ class _Refitter:
         return basis, dependent
 
     def _minimise(self, B: Floats) -> Solved:
-        """Plain Newton steps, with their test for separation, only if the quick way leaves doubt."""
+        """Plain Newton steps, and their test for separation, only if the quick way is in doubt."""
         view = self.view
         if not view.quadratic:
             assert isinstance(view, RowView)
