@@ -10,10 +10,10 @@ import numpy as np
 from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
 from riata.runtime.lanes import LANES, aligned_zeros, any_above, larger, load, smaller, store, zero
-from riata.solver.engine import Engine, Points
+from riata.solver.conjugate import ConjugateEngine
+from riata.solver.engine import Points
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
-from riata.solver.rows import RowView
 from riata.solver.view import Evaluation
 
 # A column's vectors: its step, the step that takes it to zero, its pull on the positive and on
@@ -24,6 +24,8 @@ _L2, _TOL, _WEIGHT, _TOTAL, _WORST = range(5)
 
 ENTRY_SECONDS = 1.5e-9  # to visit one entry of X in a sweep
 _RELAXATION = 1.25  # stepping past each one-dimensional minimum saves about a fifth of the sweeps
+_PATIENT_SWEEPS, _FEW_SWEEPS = 120, 10  # in a step, before and after descent has proved slow
+_PATIENT_STEPS = 10
 STATS = {"sweeps": 0, "entries": 0}
 
 
@@ -133,22 +135,23 @@ def _apply(
             B[lane, j] = b
 
 
-class DescentEngine(Engine):
-    own_curvature = True
-    view: RowView
+class DescentEngine(ConjugateEngine):
+    """Sweeps find which variables are free; if those then settle slowly, CG finishes the step."""
 
     def use(self, terms: Floats) -> None:
         view = self.view
         self.terms, self.matrix = terms, view.columns.compressed()
         self.forcing = 1e-5 if view.quadratic else 0.02 if view.outputs == 1 else 0.2
         self.is_intercept = view.variables % (view.p + 1) == view.p
-        self.takes_turns = view.outputs > 1
+        self.takes_turns, self.steps, self.slow = view.outputs > 1, 0, False
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
-        B = B.copy()
+        start, B, self.steps = B, B.copy(), self.steps + 1
         for first in range(0, len(B), LANES):
             some = slice(first, first + LANES)
             yield from self._step_lanes(B[some], at[some], points[some], tol[some])
+        if self.slow or self.steps > _PATIENT_STEPS:
+            B = yield from self.polish(start, at, B, points, tol)
         return B
 
     def _step_lanes(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[None]:
@@ -220,7 +223,7 @@ class DescentEngine(Engine):
             table,
         )
         since, entries = 0, (matrix.starts[part.stop] - matrix.starts[part.start]) / max(m, 1) + 30
-        for sweeps in range(300):
+        for sweeps in range(_FEW_SWEEPS if self.slow else _PATIENT_SWEEPS):
             if since == 0:  # look at every column again, not just those in play
                 visit, count = np.arange(m), m
             STATS["sweeps"] += 1
@@ -234,6 +237,8 @@ class DescentEngine(Engine):
                 break
             since = 0 if settled or sweeps in (0, 2, 6) or since > 12 else since + 1
             yield None
+        else:
+            self.slow = True
         intercept /= weight
         _apply(terms, own, intercept, offsets, table, limits)
         np.copyto(B[:, part], own, where=~fixed)

@@ -31,7 +31,7 @@ class Walk:
         if isinstance(view, RowView) and strategy.screens(view, problem):
             self.screen = Screen(view, self.penalty)
         self.engine: Engine = GramEngine(view)
-        self.ruled_out: set[type[Engine]] = set()
+        self.failures: list[type[Engine]] = []
         self.variables = np.empty(0, np.int64)
         self.history = History(np.empty((2, 0)), np.full(2, np.inf))
         self.scores: Array = np.empty((2, 0))  # of all variables, at the two solutions in history
@@ -72,10 +72,11 @@ class Walk:
 
     def _minimise(self, terms: Floats, B: Floats | None, points: Points) -> Steps[Solved]:
         """Solve on the working set from B, or on from the history; if one engine fails, try another."""
+        active = int(np.count_nonzero(self.history.B[1] if B is None else B[-1]))
+        costs = strategy.engines(self.view, terms, points, active)
+        others = sorted(costs, key=lambda kind: costs[kind] * 3 ** self.failures.count(kind))
         while True:
-            active = int(np.count_nonzero(self.history.B[1] if B is None else B[-1]))
-            costs = strategy.engines(self.view, terms, points, active)
-            kind, *others = sorted(costs.keys() - self.ruled_out or costs, key=costs.__getitem__)
+            kind = others.pop(0)
             self.engine = self.engine if type(self.engine) is kind else kind(self.view)
             # An iterative engine may crawl: allow it a few times the cost of the next best.
             self.engine.allowance = 3 * costs[others[0]] if others else np.inf
@@ -83,7 +84,7 @@ class Walk:
             solved = yield from minimise(self.engine, self.history if B is None else B, points)
             if not others or kind is GramEngine or not solved.missed.any():
                 return solved
-            self.ruled_out.add(kind)
+            self.failures.append(kind)
             B = solved.B
 
     def begin(self) -> Steps[None]:
@@ -203,7 +204,7 @@ class Walk:
                 len(points),
                 len(self.variables),
                 int(np.count_nonzero(B[1])),
-                type(self.engine).__name__[0],
+                type(self.engine).__name__[:2],
             )
         )
         return solved

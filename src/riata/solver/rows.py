@@ -135,6 +135,11 @@ class RowView(View):
             edges = (variables // (self.p + 1)).searchsorted(np.arange(self.outputs + 1)).tolist()
             self.parts = [slice(*edge) for edge in pairwise(edges)]
         columns, earlier = variables % (self.p + 1), getattr(self, "columns", None)
+        first = columns[self.parts[0]]
+        # Where every output has the same columns, but for the last's intercept, one product serves.
+        self.alike = self.outputs > 1 and np.array_equal(
+            np.tile(first, self.outputs)[: -1 if self.intercepts else None], columns
+        )
         self.columns = self.source.design.columns(
             columns, self.rows, scaling.centres, scaling.scales, earlier
         )
@@ -143,6 +148,11 @@ class RowView(View):
         """What the coefficients add to the linear predictors: (k, outputs, n)."""
         if self.outputs == 1:
             return self.columns.times(B, self.parts[0])[:, None]
+        if self.alike:
+            padded = np.zeros((len(B), self.outputs * self.parts[0].stop))
+            padded[:, : B.shape[1]] = B
+            flat = self.columns.times(padded.reshape(len(B) * self.outputs, -1), self.parts[0])
+            return flat.reshape(len(B), self.outputs, self.n)
         return np.stack([self.columns.times(B[:, part], part) for part in self.parts], axis=1)
 
     def predictors(self, B: Floats) -> Floats:
@@ -159,11 +169,14 @@ class RowView(View):
         return bent
 
     def scores_of(self, residuals: Floats) -> Floats:
+        if self.outputs == 1 or self.alike:
+            flat = self.columns.transposed_times(residuals.reshape(-1, self.n), self.parts[0])
+            return np.ascontiguousarray(flat.reshape(len(residuals), -1)[:, : len(self.variables)])
         each = [
             self.columns.transposed_times(residuals[:, c], part)
             for c, part in enumerate(self.parts)
         ]
-        return each[0] if self.outputs == 1 else np.concatenate(each, axis=1)
+        return np.concatenate(each, axis=1)
 
     def evaluate(self, B: Floats) -> Steps[Evaluation]:
         yield from ()
