@@ -63,9 +63,8 @@ def run_dask_glm(X, y, family, least):
     # Its losses are sums over the rows, and its squared error is not halved.
     kind, factor = (families.Normal, 2) if family == "gaussian" else (families.Logistic, 1)
     common = {"family": kind, "regularizer": "l1", "lamduh": factor * len(y) * PENALTY}
-    solvers = {
+    solvers = {  # its L-BFGS refuses an L1 penalty
         "proximal_grad": {"tol": 0.0},
-        "lbfgs": {"tol": 0.0},
         "admm": {"abstol": 0.0, "reltol": 0.0, "rho": factor * BLOCK_ROWS / 10},
     }
     for name, options in solvers.items():

@@ -152,6 +152,12 @@ def test_without_a_cluster_dask_uses_its_threads():
     np.testing.assert_allclose(found.path.predict_proba(blocked(X)), found.path.predict_proba(X))
 
 
+def test_every_kind_of_prediction_stays_lazy():
+    X, y, *_ = problem(shift=0)
+    for predict in (riata.ols(X, y).predict_interval, riata.ridge_path(X, y).predict):
+        np.testing.assert_allclose(predict(blocked(X)).compute(), predict(X), atol=1e-10)
+
+
 def test_bad_collections_are_refused():
     X, y, *_ = problem()
     with pytest.raises(ValueError, match=r"y has shape \(599,\), but X has 600 rows"):

@@ -143,6 +143,7 @@ def test_plain_tables_take_one_pass_and_a_late_gap_one_more():
 def test_an_iterator_may_carry_identifiers_and_dates():
     X, y, *_ = problem()
     whole = pd.DataFrame(X).add_prefix("x").assign(y=y, id=range(600), day=pd.Timestamp(0))
+    whole.insert(0, "Unnamed: 0", range(600))
     with pytest.warns(DataWarning, match="Left out"):
         found = riata.cv_path((part for (part,) in batches_of(whole)), "y")
     np.testing.assert_allclose(found.best().coef, riata.cv_path(X, y).best().coef, atol=1e-8)
@@ -240,6 +241,8 @@ def test_bad_batches_are_refused_with_their_place():
     ]:
         with pytest.raises(ValueError, match=message):
             riata.cv_path(batches, **{"cv": 2} | options)
+    with pytest.raises(TypeError, match="y must be in each batch"):
+        riata.fit_path(iter([X]), iter([y]))
     with pytest.raises(TypeError, match="in memory"):
         riata.lars_en([(X, y)])
 

@@ -18,6 +18,7 @@ from riata.methods.ridge_sparse import FOLDS, Iterative
 from riata.model.fitted import Model, add_offset
 from riata.model.product import product
 from riata.runtime.threads import blas_threads
+from riata.tables.batches import is_batched, map_batches
 from riata.tables.tidy import Table
 
 
@@ -163,6 +164,8 @@ class RidgePath:
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """(n, k), or (n, k, outputs)."""
+        if is_batched(X):
+            return map_batches(self.predict, X, offset)  # type: ignore[no-any-return]
         return self._predict(self.data.matrix(X), offset, self.data.offset is not None)
 
     def _predict(self, X: Any, offset: Any, needed: bool) -> Floats:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -177,6 +177,11 @@ class Model:
         """After `ols`: (n, 2) limits for a new response or, with kind="confidence", its mean."""
         if self.inference is None:
             raise ValueError(f"this model has no intervals: {_ONLY_OLS}")
+        if is_batched(X):
+            if np.ndim(weights):
+                raise TypeError("for data in batches, weights must be one number")
+            each = partial(self.predict_interval, level=level, kind=kind, weights=weights)
+            return cast(Floats, map_batches(each, X, offset))
         matrix = self.matrix(X)
         eta = product(matrix, self.coef) + self.intercept
         eta = add_offset(eta, offset, self.needs_offset, row_index(X))

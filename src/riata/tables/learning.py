@@ -16,7 +16,7 @@ from riata.tables.tidy import counted, listing
 
 _FEW_VALUES = 20
 _MANY_LEVELS = 100
-_ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # as R and pandas write them
+ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # as R and pandas write them
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?"
 )
@@ -68,7 +68,7 @@ def learn(
         for name in ([names] if isinstance(names, str) else names)
     }
     doubtful = {*np.flatnonzero((found.kinds > Kind.BOOLEAN) | (found.counts == 0)).tolist()}
-    doubtful |= {j for j in range(min(2, len(found.names))) if found.names[j] in _ROW_NAMES}
+    doubtful |= {j for j in range(min(2, len(found.names))) if found.names[j] in ROW_NAMES}
     doubtful |= {len(found.names) - 1, *found.tallies}
     roles = {j: _role(found, j, asked.get(found.names[j])) for j in sorted(doubtful)}
     left_out = {j: role for j, role in roles.items() if role not in (_NUMBERS, _CATEGORIES)}
@@ -108,7 +108,7 @@ def _role(found: Survey, position: int, asked: str | None) -> str:
         raise ValueError(f"column {name!r} is to be numeric, but holds no number")
     if asked is not None:
         return asked
-    if name in _ROW_NAMES:
+    if name in ROW_NAMES:
         return _IDENTIFIERS
     if kind >= Kind.DATE:
         return _DATES if kind == Kind.DATE else _UNUSABLE

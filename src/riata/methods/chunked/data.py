@@ -24,7 +24,7 @@ from riata.tables import inputs
 from riata.tables.batches import is_dask
 from riata.tables.encoding import Encoding
 from riata.tables.frames import Frame, Kind
-from riata.tables.learning import learn
+from riata.tables.learning import ROW_NAMES, learn
 from riata.tables.survey import named_as_identifier
 from riata.tables.tidy import listing
 
@@ -175,7 +175,7 @@ class ChunkedData(Data):
     def _guess(self, frame: Frame) -> None:
         """From the first batch: which columns will be left out, and if the rest are numbers."""
         choices = self._read.choices
-        unlikely = frame.kinds >= Kind.DATE
+        unlikely = (frame.kinds >= Kind.DATE) | np.isin(frame.names, ROW_NAMES)
         for position, name in enumerate(frame.names):
             if named_as_identifier(name) and not unlikely[position]:
                 unlikely[position] = len(np.unique(frame.labels(position).codes)) == frame.shape[0]
@@ -308,7 +308,18 @@ def prepare_chunked(
 
         source = (FilePartitions if in_files else Partitions)(parts._replace(X=X))
     else:
-        parts = Batch(*(v if isinstance(v, str | None) else inputs.as_array(v, "y") for v in parts))
+        parts = Batch(*map(_for_all_rows, parts, Batch._fields))
         source = FileStream(X, parts) if in_files else Stream(X, parts)
     labelled = two_classes or family in ("binomial", "multinomial")
     return ChunkedData(source, Reader(family, labelled, several_outputs, log_target, choices), y)
+
+
+def _for_all_rows(values: Any, name: str) -> Any:
+    if isinstance(values, str | None):
+        return values
+    array = inputs.as_array(values, name)
+    if not array.ndim:
+        raise TypeError(
+            f"{name} must be in each batch, name a column, or have a value for each row"
+        )
+    return array
