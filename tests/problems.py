@@ -21,6 +21,10 @@ def design(rng, n, p, kind="normal"):
         X = X[:, rng.integers(max(1, p // 2), size=p)] * rng.choice([-1, 1], p)
     if kind == "sums":
         X = X[:, : max(1, p // 2)] @ rng.integers(-1, 2, (max(1, p // 2), p))
+    if kind == "smooth":  # like spectra
+        X = X.cumsum(1).cumsum(1)
+    if kind == "outliers":
+        X /= rng.standard_normal((n, p))
     if kind == "near-copies":
         X = X[:, np.arange(p) // 2] + 1e-3 * rng.standard_normal((n, p))
     return X * rng.uniform(0.3, 3, p) + rng.uniform(-2, 2, p)

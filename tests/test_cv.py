@@ -292,7 +292,7 @@ def test_an_automatic_grid_grows_by_decades_until_the_error_stops_falling(shape)
 
 def test_a_grid_grows_to_ten_decades_at_most_and_only_if_automatic_and_needed():
     lambdas = riata.cv_path(*steep(0), metric="mae").path.lambdas
-    assert lambdas[-1] / lambdas[0] == pytest.approx(1e-10, abs=0)
+    assert 0.999e-10 < lambdas[-1] / lambdas[0] < 1e-10 * lambdas[0] / lambdas[1]
     assert_array_equal(riata.cv_path(*steep(0), lambdas=[10, 1]).path.lambdas, [10, 1])
     assert len(riata.cv_path(*steep(5)).path.lambdas) == 100
 

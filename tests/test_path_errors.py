@@ -42,6 +42,8 @@ def test_a_value_in_x_that_is_not_finite(fit, value, store, shape):
         ({"y": spoiled(y, 13, np.nan)}, "y 13"),
         ({"y": spoiled(y, 13, np.inf)}, "y 13"),
         ({"y": y[:-1]}, "y 19 20"),
+        ({"y": y * 1e-200}, "y rescale"),
+        ({"X": X * 1e200}, "X rescale"),
         ({"y": None}, "y"),
         ({"y": np.column_stack([y, y])}, "y"),
         ({"X": X[:0], "y": y[:0]}, "X"),

@@ -1,11 +1,14 @@
 """Classes and counts: labels, predictions, separation and extreme linear predictors."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, solutions
 from problems import FAMILIES, TALL, WIDE, assert_close, assert_optimal, coefs_of, make
+from scipy.optimize import linprog
 
 import riata
 
@@ -126,6 +129,35 @@ def test_any_penalty_gives_separated_data_a_true_optimum(kind, l1_ratio):
     problem = assert_optimal(path, X, y, **options)
     lam, intercept, coef = solutions(path)[-1]
     assert_close(coef, problem.polish(lam, intercept, coef)[1])
+
+
+def can_improve_for_ever(problem):
+    """Whether some direction helps a row and harms none, by linear programming."""
+    Z, y = problem.Z, problem.y
+    if problem.family == "multinomial":
+        pairs = product(zip(Z, y, strict=True), np.eye(y.shape[1]))
+        gains = np.array([np.kron(own - rival, z) for (z, own), rival in pairs])
+    elif problem.family == "binomial":
+        gains = Z * (2 * y - 1)
+    else:  # a positive count is harmed by a move either way
+        gains = np.vstack([-Z, Z[y[:, 0] > 0]])
+    return linprog(-gains.sum(0), -gains, np.zeros(len(gains)), bounds=(-1, 1)).fun < -1e-6
+
+
+@pytest.mark.parametrize("family", FAMILIES[1:])
+def test_separation_is_reported_exactly_when_it_exists(family):
+    found, expected = [], []
+    for seed in range(30):
+        X, y = make((10 + seed, 4), family, ["binary", "counts", "sums"][seed % 3], seed)
+        y[6::2] *= family != "poisson"
+        expected.append(can_improve_for_ever(Problem(X, y, family=family)))
+        try:
+            assert_optimal(riata.fit_path(X, y, family=family, lambdas=[0]), X, y, family=family)
+            found.append(False)
+        except riata.SeparationError:
+            found.append(True)
+    assert found == expected
+    assert 0 < sum(expected) < 30
 
 
 def test_barely_overlapping_classes_are_not_called_separated():

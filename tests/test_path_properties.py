@@ -62,11 +62,29 @@ def test_dependent_columns_down_to_tiny_penalties(seed, shape, kind, store):
         assert problem.kkt(lam, intercept, coef) * y.std() <= 1e-2 * lam
 
 
-@given(seed=seeds, shape=shapes, kind=kinds, store=stores)
-def test_no_penalty_gives_the_fitted_values_of_least_squares(seed, shape, kind, store):
+@every_family
+@given(
+    seed=seeds,
+    shape=st.sampled_from([(9, 6), (14, 30), (40, 100), (120, 16)]),
+    kind=st.sampled_from(["normal", "near-copies", "smooth", "outliers"]),
+    count=st.sampled_from([2, 3, 20]),
+)
+def test_coefficients_survive_awkward_columns_and_long_strides(
+    family, seed, shape, kind, count
+):
+    X, y = make(shape, family, kind, seed)
+    options = {"family": family, "l1_ratio": 0.5}
+    path = riata.fit_path(X, y, n_lambdas=count, **options)
+    problem = assert_optimal(path, X, y, **options)
+    lam, intercept, coef = solutions(path)[-1]
+    assert_close(coef * X.std(0), problem.polish(lam, intercept, coef)[1] * X.std(0))
+
+
+@given(seed=seeds, shape=shapes, kind=kinds, store=stores, shift=st.sampled_from([0, 1e4]))
+def test_no_penalty_gives_the_fitted_values_of_least_squares(seed, shape, kind, store, shift):
     X, y = make(shape, kind=kind, seed=seed)
     full = np.column_stack([np.ones(len(y)), X])
-    fitted = riata.fit_path(store(X), y, lambdas=[0]).predict(X)[:, 0]
+    fitted = riata.fit_path(store(X + shift), y, lambdas=[0]).predict(X + shift)[:, 0]
     assert_close(fitted, full @ np.linalg.lstsq(full, y, rcond=1e-11)[0])
 
 
