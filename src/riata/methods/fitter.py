@@ -70,7 +70,7 @@ class Fitter:
             )
         else:
             self.source = RowSource(self.chunks.whole, family, fit_intercept, workers)
-            if folds is not None and count < self.source.group_size():
+            if folds is not None and count < 12:
                 self.source.expect([ALL_ROWS, *range(count)])
         self.scaling = self.source.scaling(ALL_ROWS)
         self._refuse_extremes()

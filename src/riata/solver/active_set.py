@@ -288,6 +288,7 @@ def _minimise(
         l1 + l2 > 0
     ):  # under a faint penalty even faint pulls matter, at some risk of chasing rounding
         noise = max(min(noise, 1e-8 * l1 + 1e-6 * l2), noise / 30)
+    faintest = max(noise, tol if tol > 1e-6 else 0.0)  # a rough solution leaves weak pulls alone
     for i in range(int(state[SIZE])):
         role[order[i]] = _MEMBER
     # Freeing variables before the first step saves a round, but among correlated columns an
@@ -300,7 +301,7 @@ def _minimise(
             new_shift = l2_ahead if rounds == 0 else l2
         freed = 0
         if may_free:
-            freed = _free_pulled(terms, b, scores, l1, l2, side, role, noise, 8 + k // 2, pulls)
+            freed = _free_pulled(terms, b, scores, l1, l2, side, role, faintest, 8 + k // 2, pulls)
         if at_minimum and freed == 0:
             parked, hardest = -1, noise
             for j in range(m):
@@ -326,7 +327,7 @@ def _minimise(
         # While the free set is still changing, a rough step tells as much as an exact one.
         coefficient_tol = 2e-6 * largest(b, m) * max(1.0, 1e7 * tol)
         needed = max(min(tol, coefficient_tol * state[PIVOT]), noise / 10)
-        rough = changed and k > 60 and rounds < _BOLD_ROUNDS
+        rough = changed and rounds < _BOLD_ROUNDS
         aim = max(needed, 0.2 * largest(left, k)) if rough else needed
         iterations = _newton_step(R, k, excess, left, step, aim)
         accurate = iterations < _MOST_ITERATIONS and (aim == needed or largest(left, k) <= needed)

@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeVar
 
+from riata.runtime.threads import in_turns
 from riata.solver import strategy
 from riata.solver.path import follow, largest_penalty
 from riata.solver.problem import Fits, Problem, Steps
 from riata.solver.view import Source
 
 Result = TypeVar("Result")
+
+_APART = 64  # problems to prepare at once, where each is run to its end by itself
 
 
 def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], None]) -> list[Fits]:
@@ -25,11 +28,12 @@ def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], N
         pieces = [first, *(replace(piece, start=None, with_null=False) for piece in later)]
         return [reduce(Fits.followed_by, _run(source, list(map(task, pieces)), together=False))]
     results: list[Fits] = []
-    groups = -(-len(problems) // source.group_size())
+    together = source.group_size() > 1
+    groups = -(-len(problems) // (source.group_size() if together else _APART))
     for group in range(groups):
         some = problems[len(problems) * group // groups : len(problems) * (group + 1) // groups]
         source.expect([problem.left_out for problem in some])
-        results += _run(source, [task(problem) for problem in some])
+        results += _run(source, [task(problem) for problem in some], together)
     return results
 
 
@@ -55,7 +59,11 @@ def _run(source: Source, tasks: list[Steps[Result]], together: bool = True) -> l
 
     jobs: list[tuple[int, Any]] = [(index, None) for index in range(len(tasks))]
     while jobs:
-        requests = workers.map(advance, jobs, worthwhile=source.worth_threads)
+        requests = workers.map(
+            in_turns(advance) if source.brief and strategy.TUNE["turns"] else advance,
+            jobs,
+            worthwhile=source.worth_threads,
+        )
         waiting = [index for index, _ in jobs if index not in results]
         del jobs  # frees the last answers before the next are made
         asked = [request for request in requests if request is not None]

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Bools, Floats, Ints
+from riata.runtime.threads import aside
 from riata.solver.active_set import PIVOT, SHIFT, SIZE, solve_points
 from riata.solver.optimality import LOWER, UPPER
 from riata.solver.problem import Steps
@@ -168,8 +169,8 @@ class GramEngine(Engine):
         self, B: Floats, scores: Floats, points: Points, tol: Floats, lead: Floats
     ) -> Floats:
         assert self.G is not None
-        trusted = solve_points(
-            self.G, self.terms, self.R, self.order, self.state, B, scores,
+        trusted = aside(
+            solve_points, self.G, self.terms, self.R, self.order, self.state, B, scores,
             points.l1, points.l2, tol, lead,
         )  # fmt: skip
         self.untrusted, self.pivot = ~trusted, self.state[PIVOT] or np.inf

@@ -140,14 +140,14 @@ class Walk:
             least *= self.penalty.factors.min(initial=1.0, where=self.penalty.factors > 0)
         bound = np.minimum(np.maximum(1e-3 * least * (l1 + l2 * least), _TIGHTEST), problem.tol)
         own = np.ones(len(l1), bool)
-        if len(self.variables) > 60 or self.screen:
+        if self.screen or (len(self.variables) > 60 and self.view.quadratic):
             before = np.concatenate([[self.top if self.top < np.inf else 0], l1[:-1]]).clip(
                 max=self.top
             )
             for gap in np.flatnonzero(l1 < before * _LONGEST_STRIDE)[::-1]:
                 if l1[gap] > 0 or l2[gap] == 0:
-                    stones = before[gap] * _LONGEST_STRIDE ** np.arange(1, 14)
-                    stones = stones[stones > 1.2 * l1[gap]]
+                    stones = before[gap] * strategy.TUNE["stride"] ** np.arange(1, 40)
+                    stones = stones[stones > max(1.1 * l1[gap], 1e-4 * before[gap])]
                     place = np.full(len(stones), gap)
                     l1, l2 = np.insert(l1, place, stones), np.insert(l2, place, l2[gap])
                     bound, own = (
@@ -218,7 +218,9 @@ class Walk:
             assert residuals is not None
             scores = yield from screen.scores(residuals)
             kept = scores[remembered] if kept is None else kept
-            allowed = points.l1[pending] * (1 - SINGLE_ROUNDING if exact else 1.2)
+            if not exact:
+                return kept
+            allowed = points.l1[pending] * (1 - SINGLE_ROUNDING)
             if points.l1[-1] == 0:  # an exact fit leaves nothing but rounding to pull
                 allowed[(allowed == 0) & (np.abs(residuals).sum(axis=(1, 2)) < 1e-12)] = np.inf
             failed = screen.violations(scores, allowed) > 0
@@ -273,7 +275,9 @@ def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps
     if done:
         walk.history.position[:] = walk.top + points.l2[done - 1]
     while done < len(points):
-        batch = slice(done, done + walk.prepare(points[done:]))
+        # A stepping stone is a batch by itself, so that each widens the working set for the next.
+        run = own[done:].argmin() or (len(own) if own[done] else 1)
+        batch = slice(done, done + walk.prepare(points[done : done + run]))
         solved = yield from walk.advance(points[batch], exact=bool(own[batch].any()))
         wanted, done = own[batch], batch.stop
         pieces.append((walk.variables, solved.B[wanted]))

@@ -20,7 +20,7 @@ from riata.solver.view import Evaluation, Source, View, hessian_of, room_for, sp
 if TYPE_CHECKING:
     from riata.design.sparse import SparseDesign
 
-_GROUP_BYTES = 1 << 31
+_GROUP_BYTES = 1 << 30
 _FLOPS_WORTH_A_THREAD = 3e7
 
 
@@ -35,7 +35,8 @@ class RowSource(Source):
 
             self.design = sparse.SparseDesign(data.X, data.weights, centred, workers)
         self.shares_passes = self.design.shares_products
-        self.worth_threads = self.design.stored > 1e5
+        self.worth_threads = self.design.stored > 1e4
+        self.brief = self.design.stored < 1e6 and isinstance(data.X, np.ndarray)
         self._scalings: dict[int, Scaling] = {}
 
     def weights(self, left_out: int) -> Floats:
@@ -72,7 +73,13 @@ class RowSource(Source):
         n, p = self.design.shape
         working = min(p, 2 * n)
         each = 8 * (10 * self.data.y[0].size * p + working * (n + 2 * working))
-        return int(max(min(_GROUP_BYTES // each, 12), self.workers.count))
+        return (
+            64
+            if not self.shares_passes
+            else 1
+            if 6 * each > _GROUP_BYTES
+            else max(min(_GROUP_BYTES // each, 12), self.workers.count)
+        )
 
     @cached_property
     def factors(self) -> Floats:

@@ -15,8 +15,9 @@ from riata.solver.descent import ENTRY_SECONDS, DescentEngine
 from riata.solver.dual import DualEngine, SpectralEngine
 from riata.solver.engine import Engine, GramEngine, Points
 from riata.solver.optimality import LOWER, RIDGE, UPPER
-from riata.solver.problem import ALL_ROWS, Problem
-from riata.solver.rows import RowSource, RowView
+from riata.solver.problem import Problem
+from riata.solver.rows import RowView
+from riata.solver.summaries import SummarySource
 from riata.solver.view import Source, View
 
 _FLOP = 1.5e-11  # in a matrix product
@@ -26,6 +27,10 @@ _FEW_VARIABLES = 60  # on which nothing beats the active-set method
 FORCE = [None]
 TUNE = {
     "most": 200,
+    "all": 80,
+    "stride": 0.65,
+    "turns": 1,
+    "thr": 1e5,
     "more": 1.3,
     "plus": 20,
     "share": 0.2,
@@ -46,9 +51,7 @@ def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solution
         # One Gram matrix costs n p^2, and each solution's check about 30 n p. Even a lone
         # solution takes a few dozen checks' worth, for the moments and the way down to it.
         return bool(p <= n and p <= 30 * (35 + solutions) and folds <= 20 + n // p)
-    return bool(
-        n * p > 1e6 and n > 10 * p and outputs * p <= 1000 and folds <= 100 and solutions > 3
-    )
+    return bool(n * p > 1e6 and n > 10 * p and outputs * p <= 1000 and folds <= 100)
 
 
 def segments(source: Source, problem: Problem) -> list[slice]:
@@ -65,12 +68,7 @@ def segments(source: Source, problem: Problem) -> list[slice]:
         or not TUNE["seg"]
     ):
         return [slice(None)]
-    if isinstance(source, RowSource):
-        (n, p), stored = source.design.shape, source.design.stored
-        linear = source.family.name == "gaussian"
-        pays = stored > 2e5 if stored < n * p else stored > 1e6 and (not linear or n * n > 25 * p)
-    else:
-        pays = not source.shares_passes and source.scaling(ALL_ROWS).scales.size > 500
+    pays = isinstance(source, SummarySource) and source.quadratic and source.p > 500
     # Later points cost more, so later segments are shorter.
     cuts = [round(count * (i / threads) ** TUNE["cut"]) for i in range(threads + 1)]
     return [slice(*ends) for ends in pairwise(cuts)] if pays else [slice(None)]
@@ -79,7 +77,7 @@ def segments(source: Source, problem: Problem) -> list[slice]:
 def screens(view: View, problem: Problem) -> bool:
     """Whether a working set pays for its bookkeeping. It cannot in ridge, which keeps everything."""
     ridge = len(problem.l1) > 0 and not problem.l1[0] and problem.l2[-1] > 0
-    return view.outputs * view.p > (150 if view.outputs > 1 else 80) and not ridge
+    return view.outputs * view.p > (150 if view.outputs > 1 else TUNE["all"]) and not ridge
 
 
 def most_new(view: RowView, held: int) -> int:
@@ -99,7 +97,7 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
     view, position = engine.view, points.position
     most, span = LANES, 0.2  # the last lambda is at least `span` times the first
     if view.quadratic and not screened and not isinstance(engine, DescentEngine | DualEngine):
-        return 100 if len(view.variables) < 200 or (not points.l1[0] and engine.exact) else 10
+        return 100 if len(view.variables) < 600 or (not points.l1[0] and engine.exact) else 10
     if isinstance(view, RowView) and not engine.own_curvature:
         # Longer batches spread the cost of a check, but need a larger working set at every point,
         # and fit a shared Hessian less well.

@@ -81,6 +81,7 @@ class Source(ABC):
     workers: Workers
     shares_passes = False  # whether views make requests, and gain by making them together
     worth_threads = True
+    brief = False  # whether most of its calls are too short to run side by side
 
     @abstractmethod
     def scaling(self, left_out: int) -> Scaling: ...
@@ -92,7 +93,7 @@ class Source(ABC):
         """These views are wanted next, and no others."""
 
     def group_size(self) -> int:
-        """How many problems to keep under way at once."""
+        """How many problems to keep under way at once, sharing passes; 1 if that does not pay."""
         return 64
 
     def answer(self, requests: list[Any]) -> list[Any]:
