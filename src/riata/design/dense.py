@@ -31,7 +31,7 @@ class DenseDesign:
     @property
     def shares_products(self) -> bool:
         """Whether a pass over X costs so much that all folds should wait, and make it together."""
-        return self.stored > _SMALL_CELLS
+        return bool(self.stored > _SMALL_CELLS)
 
     def _each_strip(self, work: Callable[[slice], None], width: int) -> None:
         p = self.shape[1]
@@ -93,7 +93,7 @@ class DenseDesign:
         return means, np.sqrt(variances, out=variances)
 
     def transposed_times(self, R: Floats, out: Array, factors: Floats | None = None) -> None:
-        """Put `R @ X`, times each column's factor, in `out[:, :p]`. With centring, R's rows sum to 0."""
+        """Put `R @ X`, times each column's factor, in `out[:, :p]`. If centred, R sums to 0."""
         if (
             self._direct
             and factors is None

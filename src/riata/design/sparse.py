@@ -189,7 +189,9 @@ class SparseDesign:
 
     def _hold(self, X: Sparse) -> None:
         kinds = (X.indptr, np.int64), (X.indices, np.int32), (X.data, np.float64)
-        starts, rows, values = (np.require(array, dtype, "CAWE") for array, dtype in kinds)
+        starts, rows, values = (
+            np.require(array, dtype, ["C", "A", "W", "E"]) for array, dtype in kinds
+        )
         self.matrix = Compressed(starts, rows, values, self.anchor)
 
     def _moments(self, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The options of a penalised path, checked once, and the penalties that they give at each lambda."""
+"""The options of a penalised path, checked once, and the penalties that they give."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral, Real

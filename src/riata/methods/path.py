@@ -30,7 +30,7 @@ from riata.tables.tidy import Table
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
-    """Solutions at falling `lambdas`. It refers to the training data, which `at` needs unchanged."""
+    """Solutions at falling `lambdas`. It keeps the training data, which `at` needs intact."""
 
     data: Data
     options: Options
@@ -99,7 +99,7 @@ class Path:
 
     @cached_property
     def coefs(self) -> Any:
-        """A (k, p) `scipy.sparse.csr_array`; for the multinomial family, a list of one per class."""
+        """A (k, p) `scipy.sparse.csr_array`; if multinomial, a list with one for each class."""
         import scipy.sparse as sp
 
         matrices = []
@@ -250,7 +250,7 @@ class Path:
                 raise ValueError(f"label must be one of the classes {labels}, not {label!r}")
             coefs = coefs[0 if label is None else labels.index(label)]
         x, xlabel = axes[against]
-        shown = {
+        shown: dict[str, Any] = {
             "xlabel": xlabel,
             "log_x": against == "lambda",
             "scales": self.naive.scaling.scales,
@@ -262,7 +262,7 @@ def path_of(fitter: Fitter, options: Options, lambdas: Floats, fits: Fits) -> Pa
     """The path of all the rows, which `max_features` may have ended early."""
     if not len(fits):
         raise ValueError(
-            f"max_features is {options.max_features}, but even the largest lambda keeps more columns"
+            f"max_features is {options.max_features}, but even the largest lambda keeps more"
         )
     return Path(fitter.data, options, lambdas[: len(fits)], fits, fitter.moments)
 
@@ -308,7 +308,7 @@ def fit_path(
     progress: True, False, or a function of the share done; None shows it when work is long.
     """
     given = {"family": family, "sample_weight": sample_weight, "offset": offset}
-    data = prepare(X, y, check_finite=False, chunked=True, **given)  # type: ignore[arg-type]
+    data = prepare(X, y, check_finite=False, chunked=True, **given)
     options = checked_options(
         data.family,
         l1_ratio,

@@ -74,7 +74,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
 
 
 def _accessors(unit: int) -> tuple[Any, Any]:
-    """`load(array, index)` and `store(array, index, vector)`, counting `unit` numbers to an index."""
+    """`load(array, index)` and `store(array, index, vector)`, with `unit` numbers to an index."""
 
     def load(typing_context: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

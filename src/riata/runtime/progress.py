@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeAlias
 
-# None: on a terminal or in a notebook, once the work has proved long. A function gets the share done.
+# None: on a terminal or in a notebook, once work proves long. A function gets the share done.
 ProgressOption: TypeAlias = bool | Callable[[float], object] | None
 
 _PATIENCE = 2.0  # seconds

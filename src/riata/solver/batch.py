@@ -13,8 +13,6 @@ from riata.solver.view import Source
 
 Result = TypeVar("Result")
 
-_APART = 64  # problems to prepare at once, where each is run to its end by itself
-
 
 def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], None]) -> list[Fits]:
     """The solutions of each problem. `report` hears of each point solved, from any thread."""
@@ -26,14 +24,13 @@ def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], N
         source.expect([whole.left_out])
         first, *later = (replace(whole, l1=whole.l1[part], l2=whole.l2[part]) for part in parts)
         pieces = [first, *(replace(piece, start=None, with_null=False) for piece in later)]
-        return [reduce(Fits.followed_by, _run(source, list(map(task, pieces)), together=False))]
+        return [reduce(Fits.followed_by, _run(source, list(map(task, pieces))))]
     results: list[Fits] = []
-    together = source.group_size() > 1
-    groups = -(-len(problems) // (source.group_size() if together else _APART))
+    groups = -(-len(problems) // source.group_size())
     for group in range(groups):
         some = problems[len(problems) * group // groups : len(problems) * (group + 1) // groups]
         source.expect([problem.left_out for problem in some])
-        results += _run(source, [task(problem) for problem in some], together)
+        results += _run(source, [task(problem) for problem in some])
     return results
 
 
@@ -42,7 +39,7 @@ def top_penalty(source: Source, problem: Problem) -> float:
     return _run(source, [largest_penalty(source.view(problem.left_out), problem)])[0]
 
 
-def _run(source: Source, tasks: list[Steps[Result]], together: bool = True) -> list[Result]:
+def _run(source: Source, tasks: list[Steps[Result]]) -> list[Result]:
     """Take every task to its next request, answer them all in one pass, and repeat."""
     workers = source.workers
     results: dict[int, Result] = {}
@@ -51,19 +48,16 @@ def _run(source: Source, tasks: list[Steps[Result]], together: bool = True) -> l
         index, answer = job
         try:
             request = tasks[index].send(answer)
-            while (request is None or not together) and not workers.failed:
+            while (request is None or not source.in_step) and not workers.failed:
                 request = tasks[index].send(request and source.answer([request])[0])
         except StopIteration as stop:
             results[index], request = stop.value, None
         return request
 
+    work = in_turns(advance) if source.brief and len(tasks) > 1 else advance
     jobs: list[tuple[int, Any]] = [(index, None) for index in range(len(tasks))]
     while jobs:
-        requests = workers.map(
-            in_turns(advance) if source.brief and strategy.TUNE["turns"] else advance,
-            jobs,
-            worthwhile=source.worth_threads,
-        )
+        requests = workers.map(work, jobs, worthwhile=source.worth_threads)
         waiting = [index for index, _ in jobs if index not in results]
         del jobs  # frees the last answers before the next are made
         asked = [request for request in requests if request is not None]

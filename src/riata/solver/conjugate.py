@@ -1,4 +1,4 @@
-"""Conjugate gradients on the columns themselves, over variables in which the objective is smooth."""
+"""Conjugate gradients on the columns themselves, in variables where the objective is smooth."""
 
 import numpy as np
 
@@ -93,4 +93,6 @@ class _Model:
 
     def times(self, V: Floats) -> Floats:
         view = self.view
-        return view.scores_of(view.curved(self.curvature, view.changes(V))) + self.ridge * V
+        image = view.scores_of(view.curved(self.curvature, view.changes(V)))
+        image += self.ridge * V
+        return image

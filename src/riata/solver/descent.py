@@ -26,7 +26,6 @@ ENTRY_SECONDS = 1.5e-9  # to visit one entry of X in a sweep
 _RELAXATION = 1.25  # stepping past each one-dimensional minimum saves about a fifth of the sweeps
 _PATIENT_SWEEPS, _FEW_SWEEPS = 120, 10  # in a step, before and after descent has proved slow
 _PATIENT_STEPS = 10
-STATS = {"sweeps": 0, "entries": 0}
 
 
 @kernel
@@ -90,13 +89,13 @@ def _sweep(
             store(table, fields + _STEP, new)
             total, worst = total + change * (mean * weight), larger(worst, size / reach)
             if h.shape[1] == 1:
-                for at in range(np.uint64(starts[j]), end):
-                    row = np.uint32(rows[at])
-                    store(u, row, load(u, row) + change * (values[at] * h[row, 0]))
+                for entry in range(np.uint64(starts[j]), end):
+                    row = np.uint32(rows[entry])
+                    store(u, row, load(u, row) + change * (values[entry] * h[row, 0]))
             else:
-                for at in range(np.uint64(starts[j]), end):
-                    row = np.uint32(rows[at])
-                    store(u, row, load(u, row) + (change * values[at]) * load(h, row))
+                for entry in range(np.uint64(starts[j]), end):
+                    row = np.uint32(rows[entry])
+                    store(u, row, load(u, row) + (change * values[entry]) * load(h, row))
         if any_above(larger(size, larger(new - to_zero, to_zero - new)), 0.0):
             visit[kept] = j
             kept += 1
@@ -108,7 +107,7 @@ def _sweep(
 @kernel
 def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shift: Floats,
           offsets: Floats, table: Array) -> None:  # fmt: skip
-    """Enter each lane's start. The intercept's score, `shift`, is spread over the centred columns."""
+    """Enter each lane's start. Centring spreads the intercept's score, `shift`, over the rest."""
     for j in range(len(table)):
         for lane in range(len(B)):
             b, kink = B[lane, j], l1[lane] * terms[LASSO, j]
@@ -124,7 +123,7 @@ def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shif
 def _apply(
     terms: Floats, B: Floats, shift: Floats, offsets: Floats, table: Array, limits: Array
 ) -> None:
-    """Take the steps, landing exactly on zero and the bounds; `shift` gains the intercept's step."""
+    """Take the steps, landing exactly on zero and the bounds; add the intercept's to `shift`."""
     for j in range(len(table)):
         for lane in range(len(B)):
             step, to_zero = table[j, _STEP, lane], table[j, _TO_ZERO, lane]
@@ -195,7 +194,7 @@ class DescentEngine(ConjugateEngine):
         points: Points,
         tol: Floats,
     ) -> Steps[None]:
-        """Step in one output's slopes. `shift` holds its intercept's score, and is left its step."""
+        """Step in one output's slopes. `shift` holds its intercept's score, and then its step."""
         k, m, matrix = len(B), part.stop - part.start, self.matrix
         terms, own, fixed = self.terms[:, part].copy(), B[:, part].copy(), self.is_intercept[part]
         terms[LOWER:, fixed] = own[:, fixed] = 0.0
@@ -226,8 +225,6 @@ class DescentEngine(ConjugateEngine):
         for sweeps in range(_FEW_SWEEPS if self.slow else _PATIENT_SWEEPS):
             if since == 0:  # look at every column again, not just those in play
                 visit, count = np.arange(m), m
-            STATS["sweeps"] += 1
-            STATS["entries"] += count
             self.allowance -= count * entries * ENTRY_SECONDS
             count = _sweep(
                 *columns, u, table, shared, limits, visit, count, _RELAXATION if sweeps else 1.0

@@ -35,7 +35,8 @@ class SpectralEngine(Engine):
             solutions = view.columns.transposed_times(
                 solutions * np.sqrt(view.weights), view.parts[0]
             )
-        return solutions * (self.units**2 if self.dual else self.units)
+        solutions *= self.units**2 if self.dual else self.units
+        return solutions
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         return (yield from self.guess(History(B, points.position), points))
@@ -109,9 +110,8 @@ class DualEngine(Engine):
         stiffness, kinks = l2 * terms[RIDGE] + anchoring, l1 * terms[LASSO]
 
         def respond(pulls: Floats) -> Floats:
-            return np.clip(
-                (pulls - np.clip(pulls, -kinks, kinks)) / stiffness, terms[LOWER], terms[UPPER]
-            )
+            b: Floats = (pulls - np.clip(pulls, -kinks, kinks)) / stiffness
+            return b.clip(terms[LOWER], terms[UPPER], out=b)
 
         pulls, u, before = scores + anchoring * start, np.zeros_like(eta), None
         b = respond(pulls)

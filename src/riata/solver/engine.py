@@ -8,7 +8,8 @@ import numpy as np
 
 from riata.arrays import Bools, Floats, Ints
 from riata.runtime.threads import aside
-from riata.solver.active_set import PIVOT, SHIFT, SIZE, solve_points
+from riata.solver.active_set import solve_points
+from riata.solver.membership import PIVOT, SHIFT, SIZE
 from riata.solver.optimality import LOWER, UPPER
 from riata.solver.problem import Steps
 from riata.solver.view import Evaluation, View, room_for
@@ -43,7 +44,7 @@ class History:
     loss: float = np.inf  # at the latest
 
     def lead(self, position: Floats, logarithmic: bool = False) -> Floats:
-        """How far past the latest solution each position lies, in units of the gap between the two."""
+        """How far past the latest solution each position lies, over the gap between the two."""
         earlier, latest = self.position
         if not np.inf > earlier > latest > 0:
             return np.zeros(len(position))
@@ -55,11 +56,12 @@ class History:
     def extrapolated(self, position: Floats, terms: Floats, logarithmic: bool) -> Floats:
         """A guess at each position, in which no variable changes its sign."""
         earlier, latest = self.B
-        B = np.multiply.outer(self.lead(position, logarithmic), latest - earlier)
+        B: Floats = np.multiply.outer(self.lead(position, logarithmic), latest - earlier)
         B += latest
         lower = np.where(latest >= 0, np.maximum(terms[LOWER], 0.0), terms[LOWER])
         upper = np.where(latest <= 0, np.minimum(terms[UPPER], 0.0), terms[UPPER])
-        return np.minimum(np.maximum(B, lower, out=B), upper, out=B)
+        np.minimum(np.maximum(B, lower, out=B), upper, out=B)
+        return B
 
 
 class Engine(ABC):

@@ -119,7 +119,7 @@ def remove(R: Floats, k: int, leaving: Bools) -> int:
     moving = np.empty(k)
     seen = 0
     for i in range(k):
-        # Close the gaps in row i, from its diagonal on. Going through `moving` lets loops vectorise.
+        # Close the gaps in row i, from its diagonal on. Through `moving`, the loops vectorise.
         first = max(gone[0], i)
         for gap in range(max(seen - 1, 0), count):
             start = max(gone[gap] + 1, i)

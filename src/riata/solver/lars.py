@@ -102,7 +102,7 @@ class _Tracer:
         if problem.screen is not None and problem.screen < len(self.eligible):
             self._screen(problem.screen)
         self.rank = min(len(self.eligible), n_rows - view.centred if self.l2 == 0 else view.p)
-        self.least = _LEAST_BATCH * (4 if source.shares_passes else 1)  # passes are dear
+        self.least = _LEAST_BATCH * (4 if source.in_step else 1)  # passes are dear
         self.size, self.stalled = self.least, False
         self.whole = not view.screens or len(self.eligible) <= _FEW_COLUMNS
         self.R, self.active, self.k = np.empty((0, 0)), np.empty(0, np.int64), 0

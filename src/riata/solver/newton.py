@@ -14,7 +14,6 @@ from riata.solver.separation import refuse_separation
 from riata.solver.view import Evaluation, View
 
 _MOST_ITERATIONS = 2000
-STATS = {"it": 0, "lanes": 0, "split": 0}
 
 
 @dataclass
@@ -88,7 +87,7 @@ class _Loop:
         self.B, self.last, self.memory = B, B.copy(), np.zeros((len(B), 6))
         self.memory[:, [steps.OBJECTIVE, steps.KKT, steps.LEAST]] = np.inf
         self.borrowed = len(B) > 1 and not engine.own_curvature  # the middle solution's Hessian
-        # With a Hessian that is not its own, a solution converges linearly: that can be extrapolated.
+        # With a Hessian not its own, a solution converges linearly: that can be extrapolated.
         linear = engine.takes_turns if engine.own_curvature else points.position[0] > 0
         self.learned = np.zeros(len(solved.B), np.int64)
         self.secants = (
@@ -106,8 +105,6 @@ class _Loop:
         slopes = (view.variables % (view.p + 1) < view.p).astype(np.float64)
         for iteration in range(_MOST_ITERATIONS):
             at, points = (yield from view.evaluate(self.B)), self.points
-            STATS["it"] += 1
-            STATS["lanes"] += len(self.B)
             verdicts = steps.review(
                 engine.terms, self.B, self.last, at.scores, at.loss,
                 points.l1, points.l2, points.bound, slopes, self.memory, engine.pivot,
@@ -146,7 +143,6 @@ class _Loop:
 
     def _in_halves(self) -> Steps[None]:
         """The solutions are too far apart to share a Hessian."""
-        STATS["split"] += 1
         for half in slice(len(self.B) // 2), slice(len(self.B) // 2, None):
             B = self.last[half]
             yield from self.engine.refresh(B[len(B) // 2], None)
@@ -181,4 +177,4 @@ def _bends(view: View, eta: Floats) -> Floats:
     bends: Floats = (diagonal if coupling is None else diagonal - coupling**2).sum(
         axis=1
     ) @ view.weights
-    return np.minimum(np.maximum(bends / bends[len(bends) // 2], 0.2), 5.0)
+    return np.clip(bends / float(bends[len(bends) // 2]), 0.2, 5.0)

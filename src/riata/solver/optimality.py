@@ -26,7 +26,7 @@ def dot(x: Floats, y: Floats, size: int) -> float:
 @kernel
 def largest(x: Floats, size: int) -> float:
     """The largest magnitude in `x[:size]`, or NaN. Their bits sort the same way, and vectorise."""
-    bits = 0
+    bits = np.int64(0)
     for i in range(size):
         bits = max(bits, np.float64(abs(x[i])).view(np.int64))
     return float(np.int64(bits).view(np.float64))

@@ -64,22 +64,19 @@ class Penalty:
     def terms(self, variables: Ints, scaling: Scaling) -> Floats:
         """The solver's description of these variables' penalties: see `optimality`."""
         p = len(scaling.scales)
-        columns = variables % (p + 1)
-        scales = scaling.scales.take(columns, mode="clip")
-        terms = np.empty((4, len(variables)))
-        terms[:2] = 1.0 if self.factors is None else self.factors.take(columns, mode="clip")
-        intercepts = columns == p
-        scales[intercepts] = 1.0
-        if not self.standardize:
-            terms[:2] /= scales
-            terms[RIDGE] /= scales
-        for row, bounds, none in (LOWER, self.lower, -np.inf), (UPPER, self.upper, np.inf):
-            if bounds is None:
-                terms[row] = none
-            else:
-                terms[row] = bounds.take(columns, mode="clip") * scales / scaling.unit
-                terms[row, intercepts] = none
-        terms[LASSO : RIDGE + 1, intercepts] = 0.0
+        columns, terms = variables % (p + 1), np.empty((4, len(variables)))
+        terms[:LOWER] = 1.0 if self.factors is None else self.factors.take(columns, mode="clip")
+        terms[LOWER], terms[UPPER] = -np.inf, np.inf
+        if not self.standardize or self.lower is not None or self.upper is not None:
+            scales = np.append(scaling.scales, 1.0)[columns]
+            if not self.standardize:
+                terms[LASSO] /= scales
+                terms[RIDGE] /= scales * scales
+            for row, bounds in (LOWER, self.lower), (UPPER, self.upper):
+                if bounds is not None:
+                    terms[row] = bounds.take(columns, mode="clip") * scales / scaling.unit
+        if scaling.level is None:  # otherwise no variable is an intercept
+            terms[:, columns == p] = [[0.0], [0.0], [-np.inf], [np.inf]]
         return terms
 
 
@@ -115,12 +112,10 @@ class Fits:
 
     def followed_by(self, later: "Fits") -> "Fits":
         columns = np.union1d(self.columns, later.columns)
-        joined = {
-            name: np.concatenate([getattr(self, name), getattr(later, name)])
-            for name in ("intercepts", "kkt", "missed", "l2")
-        }
         coefs = np.concatenate([self.on(columns), later.on(columns)])
-        return replace(self, columns=columns, coefs=coefs, **joined)
+        pairs = [(fits.intercepts, fits.kkt, fits.missed, fits.l2) for fits in (self, later)]
+        intercepts, kkt, missed, l2 = map(np.concatenate, zip(*pairs, strict=True))
+        return Fits(columns, coefs, intercepts, kkt, missed, l2, self.scaling)
 
     def corrected(self) -> "Fits":
         """Zou and Hastie's estimate: slopes times `1 + l2`, still through the mean of the data."""
@@ -188,24 +183,25 @@ def to_user_units(
     p = len(scaling.scales)
     used = np.zeros(p + 1, bool)
     used[p] = True
-    for variables, B in pieces:
-        used[variables[B.any(axis=0)] % (p + 1)] = True
+    parts = [
+        (*np.divmod(variables[moved := B.any(axis=0)], p + 1), B[:, moved])
+        for variables, B in pieces
+    ]
+    for _, columns, _ in parts:
+        used[columns] = True
     if penalty.lower is not None or penalty.upper is not None:  # constant columns obey bounds too
         used[:p] |= np.clip(np.zeros(p), penalty.lower, penalty.upper) != 0
-    columns = np.flatnonzero(used)
-    places = np.where(used, np.cumsum(used) - 1, len(columns))  # the unused go to a spare place
-    values = np.zeros((sum(len(B) for _, B in pieces), outputs, len(columns) + 1))
-    row = 0
-    for variables, B in pieces:
-        values[row : row + len(B), variables // (p + 1), places[variables % (p + 1)]] = B
-        row += len(B)
-    columns = columns[:-1]
+    every = used.nonzero()[0]
+    values, row = np.zeros((sum(len(B) for _, B in pieces), outputs, len(every))), 0
+    for output, columns, B in parts:
+        values[row : (row := row + len(B)), output, every.searchsorted(columns)] = B
+    columns = every[:-1]
     scales = scaling.scales[columns]
-    coefs = values[:, :, :-2] * (scaling.unit / np.where(scales > 0, scales, 1.0))
+    coefs = values[:, :, :-1] * (scaling.unit / np.where(scales > 0, scales, 1.0))
     for bounds, inwards in (penalty.lower, 1.0), (penalty.upper, -1.0):
         if bounds is not None:  # land on a bound exactly, whatever the scaling's rounding
             limit = bounds[columns]
             reached = np.isfinite(limit) & (inwards * (coefs - limit) <= 1e-15 * np.abs(limit))
             np.copyto(coefs, limit, where=reached)
-    intercepts = values[:, :, -2] + (scaling.level or 0.0) - coefs @ scaling.centres[columns]
+    intercepts = values[:, :, -1] + (scaling.level or 0.0) - coefs @ scaling.centres[columns]
     return columns, coefs, intercepts

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from riata.design.sparse import SparseDesign
 
 _GROUP_BYTES = 1 << 30
-_FLOPS_WORTH_A_THREAD = 3e7
+_FLOPS_WORTH_A_THREAD = 2e7
 
 
 class RowSource(Source):
@@ -35,6 +35,13 @@ class RowSource(Source):
 
             self.design = sparse.SparseDesign(data.X, data.weights, centred, workers)
         self.shares_passes = self.design.shares_products
+        # Each problem holds its scores, its working columns, their Gram matrix and its factor.
+        (n, p), outputs = self.design.shape, data.y[0].size
+        working = min(p, 2 * n)
+        self._problems_in_memory = _GROUP_BYTES // (
+            8 * (10 * outputs * p + working * (n + 2 * working))
+        )
+        self.in_step = self.shares_passes and self._problems_in_memory >= 6
         self.worth_threads = self.design.stored > 1e4
         self.brief = self.design.stored < 1e6 and isinstance(data.X, np.ndarray)
         self._scalings: dict[int, Scaling] = {}
@@ -69,23 +76,13 @@ class RowSource(Source):
         return RowView(self, self.scaling(left_out), self.weights(left_out))
 
     def group_size(self) -> int:
-        # Each problem holds its scores, its working columns, their Gram matrix and its factor.
-        n, p = self.design.shape
-        working = min(p, 2 * n)
-        each = 8 * (10 * self.data.y[0].size * p + working * (n + 2 * working))
-        return (
-            64
-            if not self.shares_passes
-            else 1
-            if 6 * each > _GROUP_BYTES
-            else max(min(_GROUP_BYTES // each, 12), self.workers.count)
-        )
+        return max(min(self._problems_in_memory, 12), self.workers.count) if self.in_step else 64
 
     @cached_property
     def factors(self) -> Floats:
         """What rough products are multiplied by, so that they fit single precision."""
         scales = self.scaling(ALL_ROWS).scales
-        return 1 / np.where(scales > 0, scales, 1.0)  # type: ignore[no-any-return]
+        return 1 / np.where(scales > 0, scales, 1.0)
 
     def answer(self, requests: list[tuple[Floats, bool]]) -> list[Any]:
         R = np.concatenate([vectors for vectors, _ in requests]) if requests[1:] else requests[0][0]
@@ -144,8 +141,12 @@ class RowView(View):
         columns, earlier = variables % (self.p + 1), getattr(self, "columns", None)
         first = columns[self.parts[0]]
         # Where every output has the same columns, but for the last's intercept, one product serves.
-        self.alike = self.outputs > 1 and np.array_equal(
-            np.tile(first, self.outputs)[: -1 if self.intercepts else None], columns
+        self.alike = (
+            self.outputs > 1
+            and len(first) > 0
+            and np.array_equal(
+                np.tile(first, self.outputs)[: -1 if self.intercepts else None], columns
+            )
         )
         self.columns = self.source.design.columns(
             columns, self.rows, scaling.centres, scaling.scales, earlier

@@ -6,6 +6,7 @@ from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
 from riata.solver.problem import Penalty, Steps
 from riata.solver.rows import RowView
+from riata.solver.view import Evaluation
 
 SINGLE_ROUNDING = 1e-7  # the relative error of a score that was stored in single precision
 
@@ -32,6 +33,7 @@ class Screen:
     def __init__(self, view: RowView, penalty: Penalty) -> None:
         self.view, scales = view, view.scaling.scales
         self.rough = view.source.shares_passes  # the scores of all folds are then held at once
+        self.precision = np.float32 if self.rough else np.float64
         divisors = (scales if penalty.standardize else scales > 0) * (
             view.source.factors if self.rough else 1.0
         )
@@ -51,17 +53,18 @@ class Screen:
             )
 
     def pulls(self, scores: Array) -> Floats:
-        return np.maximum(scores * self.rise, -scores * self.fall)  # type: ignore[no-any-return]
+        return np.maximum(scores * self.rise, -scores * self.fall)
 
-    def scores(self, residuals: Floats, exact: bool = False) -> Steps[Array]:
-        """(k, variables), at solutions with these residuals."""
-        scores = yield from self.view.all_scores(residuals, self.rough and not exact)
+    def scores(self, at: Evaluation, exact: bool = False) -> Steps[Array]:
+        """(k, variables), at the solutions evaluated; in `precision`, unless `exact`."""
+        assert at.residuals is not None
+        scores = yield from self.view.all_scores(at.residuals, self.rough and not exact)
         if self.rough and exact:
             scores[:, :, :-1] *= self.view.source.factors
-        return scores.reshape(len(residuals), -1)
+        return scores.reshape(len(scores), -1)
 
     def violations(self, scores: Array, allowed: Floats) -> Ints:
-        """For each row of scores, how many variables outside the working set are pulled too hard."""
+        """For each row of scores, the number of pulls above `allowed` outside the working set."""
         return _count_pulled(scores, self.rise, self.fall, self.view.variables, allowed)
 
     def forecast(

@@ -1,4 +1,4 @@
-"""Safeguards and acceleration for a batch of Newton steps, as kernels: they run at every iteration."""
+"""Safeguards and acceleration for a batch of Newton steps: kernels, as they run so often."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def review(
     terms: Floats, B: Floats, last: Floats, scores: Floats, loss: Floats,
     l1: Floats, l2: Floats, bound: Floats, slopes: Floats, memory: Floats, pivot: float,
 ) -> Ints:  # fmt: skip
-    """Judge the step from `last` to B: a good one is copied to `last`, and one too far is cut short."""
+    """Judge the step from `last` to B: copy a good one to `last`, and cut a bad one short."""
     verdicts = np.empty(len(B), np.int64)
     measured = measure(terms, B, scores, l1, l2)
     for point in range(len(B)):

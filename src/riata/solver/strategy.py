@@ -24,22 +24,6 @@ _FLOP = 1.5e-11  # in a matrix product
 _CALLS = 2e-4  # the interpreter's share of a batch
 _MOST_BYTES = 3 << 30  # for square matrices
 _FEW_VARIABLES = 60  # on which nothing beats the active-set method
-FORCE = [None]
-TUNE = {
-    "most": 200,
-    "all": 80,
-    "stride": 0.65,
-    "turns": 1,
-    "thr": 1e5,
-    "more": 1.3,
-    "plus": 20,
-    "share": 0.2,
-    "seg": 1,
-    "cut": 0.55,
-    "c": 7.0,
-    "glm": 10,
-    "span": 0.35,
-}
 
 
 def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solutions: int) -> bool:
@@ -57,39 +41,33 @@ def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solution
 def segments(source: Source, problem: Problem) -> list[slice]:
     """Parts of a lone path for threads to follow side by side, each from a cold start.
 
-    That pays where solving outweighs the passes over X, which threads can share as they are.
+    That pays only where the whole Gram matrix is at hand: otherwise a cold start costs too much.
     """
     count, threads = len(problem.l1), min(source.workers.free, 4)
-    if (
-        threads == 1
-        or count < 40
-        or problem.max_features is not None
-        or not problem.l1[0]
-        or not TUNE["seg"]
-    ):
+    if threads == 1 or count < 40 or problem.max_features is not None or not problem.l1[0]:
         return [slice(None)]
     pays = isinstance(source, SummarySource) and source.quadratic and source.p > 500
     # Later points cost more, so later segments are shorter.
-    cuts = [round(count * (i / threads) ** TUNE["cut"]) for i in range(threads + 1)]
+    cuts = [round(count * (i / threads) ** 0.55) for i in range(threads + 1)]
     return [slice(*ends) for ends in pairwise(cuts)] if pays else [slice(None)]
 
 
 def screens(view: View, problem: Problem) -> bool:
-    """Whether a working set pays for its bookkeeping. It cannot in ridge, which keeps everything."""
+    """Whether a working set pays for its bookkeeping. It cannot in ridge, which keeps all."""
     ridge = len(problem.l1) > 0 and not problem.l1[0] and problem.l2[-1] > 0
-    return view.outputs * view.p > (150 if view.outputs > 1 else TUNE["all"]) and not ridge
+    return view.outputs * view.p > (150 if view.outputs > 1 else 80) and not ridge
 
 
 def most_new(view: RowView, held: int) -> int:
     """How many variables may join a working set at once: sparse ones cost little."""
     design = view.source.design
     thin = design.stored < design.shape[0] * design.shape[1] / 10
-    return max(TUNE["most"], 4 * held if thin else held)
+    return max(200, 4 * held if thin else held)
 
 
 def with_margin(expected: int, held: int) -> int:
     """How many variables to add to a working set, when `expected` are forecast to enter."""
-    return int(TUNE["more"] * expected + TUNE["plus"] + TUNE["share"] * held)
+    return int(1.3 * expected + 20 + 0.2 * held)
 
 
 def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> int:
@@ -102,10 +80,8 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
         # Longer batches spread the cost of a check, but need a larger working set at every point,
         # and fit a shared Hessian less well.
         check = _CALLS + 4e-10 * view.source.design.stored
-        most = int(min(max(TUNE["c"] * (check / (4e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
-        most, span = (
-            (most, 0.09) if view.quadratic else (min(max(most, 10), TUNE["glm"]), TUNE["span"])
-        )
+        most = int(min(max(7 * (check / (4e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
+        most, span = (most, 0.09) if view.quadratic else (10, 0.35)
         most = len(position) if len(position) <= 1.25 * most else most
     if isinstance(view, RowView) and view.source.shares_passes:
         most = min(most, max(view.n // 20, 8))  # so that all folds' scores take less room than X
@@ -132,11 +108,6 @@ def engines(view: View, terms: Floats, points: Points, active: int) -> dict[type
             costs[SpectralEngine] = (
                 0.0 if len(points) > 4 else (10 * side + m) * side * side * _FLOP
             )
-    if FORCE[0] and m > 60:
-        costs = {
-            kind: cost if kind.__name__[:2] == FORCE[0] else cost + 1e9
-            for kind, cost in costs.items()
-        }
     return costs
 
 

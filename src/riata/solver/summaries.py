@@ -38,7 +38,7 @@ class SummarySource(Source):
         self.chunks, self.family, self.centred, self.workers = chunks, family, centred, workers
         self.adjustment, self.repeatable = adjustment, repeatable
         self.quadratic = family.name == "gaussian"
-        self.shares_passes = not self.quadratic
+        self.in_step = not self.quadratic
         summarised = chunks if self.quadratic else Edited(chunks, partial(replace, offset=None))
         self.folds = fold_moments(summarised) if moments is None else {0: moments}
         self.total = Moments.combine(list(self.folds.values()))
@@ -96,7 +96,7 @@ class SummarySource(Source):
 
 
 class GramView(View):
-    """Least squares from moments: with `b` and -1 for the response, the loss is a quadratic form."""
+    """Least squares from moments: the loss is a quadratic form in the coefficients."""
 
     def __init__(self, source: SummarySource, left_out: int, moments: Moments, scaling: Scaling):
         super().__init__(source.family, scaling, np.zeros(1), source.centred)
@@ -121,7 +121,7 @@ class GramView(View):
 
     def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
         yield from ()
-        return self.G
+        return self.G  # type: ignore[no-any-return]
 
     def square_root(self) -> tuple[Floats, Floats] | None:
         from riata.design.qr import triangle_of

@@ -79,7 +79,7 @@ class Source(ABC):
     """Data, with folds, that give views and answer their requests."""
 
     workers: Workers
-    shares_passes = False  # whether views make requests, and gain by making them together
+    in_step = False  # whether problems should wait for each other, to share their passes
     worth_threads = True
     brief = False  # whether most of its calls are too short to run side by side
 
@@ -93,7 +93,7 @@ class Source(ABC):
         """These views are wanted next, and no others."""
 
     def group_size(self) -> int:
-        """How many problems to keep under way at once, sharing passes; 1 if that does not pay."""
+        """How many problems to keep under way at once."""
         return 64
 
     def answer(self, requests: list[Any]) -> list[Any]:
@@ -118,7 +118,7 @@ def hessian_of(
 
 
 def room_for(size: int, most: int) -> int:
-    """The side of a square array for a matrix that may grow. No power of two: those clash in cache."""
+    """The side of a square array for a matrix that may grow; powers of two clash in cache."""
     return max(size, min(size + size // 2 + 20, most)) // 16 * 16 + 24
 
 

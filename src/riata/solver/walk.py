@@ -1,0 +1,191 @@
+"""The state that one batch of a path hands to the next: working set, engine and last solutions."""
+
+import numpy as np
+
+from riata.arrays import Array, Floats, Ints
+from riata.solver import strategy
+from riata.solver.engine import Engine, GramEngine, History, Points
+from riata.solver.newton import Solved, minimise
+from riata.solver.optimality import LASSO, LOWER, UPPER
+from riata.solver.problem import Fits, Problem, Steps, to_solver_units
+from riata.solver.rows import RowView
+from riata.solver.screening import SINGLE_ROUNDING, Screen, arranged, strongest
+from riata.solver.view import View
+
+_NULL_BOUND = 1e-12  # the grid is laid out from the null model's scores
+_SHORT_BATCH = 10  # a crowded forecast shortens no batch below this
+_TREND = 3  # the path's direction is taken over this many steps
+
+
+class Walk:
+    """Start with `begin` or `resume`; then `prepare` and `advance` each batch in turn."""
+
+    null: Solved
+    scores: Array  # when screening, of all variables at the two solutions in `history`
+
+    def __init__(self, view: View, problem: Problem) -> None:
+        self.view, self.penalty = view, problem.penalty
+        self.screen: Screen | None = None
+        if isinstance(view, RowView) and strategy.screens(view, problem):
+            self.screen = Screen(view, self.penalty)
+            self.unavoidable = self._variables_of(self.penalty.unavoidable(view.scaling))
+        self.engine: Engine = GramEngine(view)
+        self.failures: list[type[Engine]] = []
+        self.top = np.inf  # the least l1 at which no penalised variable moves, once it is known
+        self._work_on(self.unavoidable if self.screen else self._everything())
+        nearest_zero = np.minimum(np.maximum(self.terms[LOWER], 0.0), self.terms[UPPER])
+        self.history = History(np.array([nearest_zero, nearest_zero]), np.zeros(2))
+
+    def _variables_of(self, columns: Ints) -> Ints:
+        """Every output's coefficient on these columns, and the intercepts, in order."""
+        view, width = self.view, self.view.p + 1
+        if view.outputs == 1 and not view.intercepts:
+            return columns
+        every: Ints = np.add.outer(np.arange(view.outputs) * width, np.append(columns, view.p))
+        return every[(every % width < view.p) | (every < view.intercepts * width)]
+
+    def _everything(self) -> Ints:
+        return self._variables_of(self.penalty.eligible(self.view.scaling).nonzero()[0])
+
+    def _work_on(self, variables: Ints) -> None:
+        self.variables = variables
+        self.view.restrict(variables)
+        self.terms = self.penalty.terms(variables, self.view.scaling)
+
+    def _change_to(self, variables: Ints) -> None:
+        earlier, history = self.variables, self.history
+        if variables is not earlier:
+            self._work_on(variables)
+            self.history = History(self._moved(history.B, earlier), history.position, history.loss)
+
+    def _moved(self, B: Floats, earlier: Ints) -> Floats:
+        """B, given on the variables `earlier`, on the working set instead."""
+        if not len(earlier):
+            return np.zeros((len(B), len(self.variables)))
+        places = np.zeros(self.view.outputs * (self.view.p + 1), np.int32)
+        places[earlier] = np.arange(len(earlier))
+        places = places[self.variables]
+        moved: Floats = B.take(places, axis=1) * (earlier[places] == self.variables)
+        return moved
+
+    def _minimise(self, terms: Floats, start: Floats | History, points: Points) -> Steps[Solved]:
+        """Solve on the working set with the cheapest engine; if that fails, with the next."""
+        latest = start.B[1] if isinstance(start, History) else start[-1]
+        costs = strategy.engines(self.view, terms, points, int(np.count_nonzero(latest)))
+        others = sorted(costs, key=lambda kind: costs[kind] * 3 ** self.failures.count(kind))
+        while True:
+            kind = others.pop(0)
+            self.engine = self.engine if type(self.engine) is kind else kind(self.view)
+            # An iterative engine may crawl: allow it a few times the cost of the next best.
+            self.engine.allowance = 3 * costs[others[0]] if others else np.inf
+            self.engine.use(terms)
+            solved = yield from minimise(self.engine, start, points)
+            if not others or kind is GramEngine or not solved.missed.any():
+                return solved
+            self.failures.append(kind)
+            start = solved.B
+
+    def begin(self) -> Steps[None]:
+        """Fit the null model, in which only what has no penalty may move, and find `top`."""
+        view, terms, B = self.view, self.terms, self.history.B[:1]
+        if view.intercepts:
+            B[0, self.variables % (view.p + 1) == view.p] = view.null_intercepts()
+        penalised = terms[LASSO] > 0
+        if penalised.all():
+            self.null = Solved(B, np.zeros(1), np.zeros(1, bool), (yield from view.evaluate(B)))
+        else:
+            pinned = terms.copy()
+            pinned[LOWER:, penalised] = B[0, penalised]
+            points = Points(np.zeros(1), np.zeros(1), np.full(1, _NULL_BOUND))
+            self.null = yield from self._minimise(pinned, B, points)
+        at, self.top = self.null.at, 0.0
+        if penalised.any():
+            b, scores = self.null.B[0], at.scores[0]
+            up, down = (b >= 0) & (b < terms[UPPER]), (b <= 0) & (b > terms[LOWER])
+            pulls = np.maximum(scores * up, -scores * down)[penalised]
+            self.top = float((pulls / terms[LASSO, penalised]).max(initial=0.0))
+        if self.screen:
+            (scores,) = yield from self.screen.scores(at, exact=True)
+            pulls = self.screen.pulls(scores)
+            pulls[self.variables] = 0.0
+            self.top = max(self.top, pulls.max())
+            self.scores = np.array([scores, scores], self.screen.precision)
+        self.history = History(self.null.B.repeat(2, axis=0), np.array([self.top] * 2), at.loss[0])
+
+    def resume(self, start: Fits) -> Steps[None]:
+        """Start from a known solution."""
+        variables, values = to_solver_units(start, self.view.scaling, self.view.intercepts)
+        if self.screen:
+            self._change_to(np.union1d(self.unavoidable, variables))
+        B = np.clip(self._moved(values[None], variables), self.terms[LOWER], self.terms[UPPER])
+        at = yield from self.view.evaluate(B)
+        self.history = History(B.repeat(2, axis=0), np.zeros(2), at.loss[0])
+        if self.screen:
+            self.scores = (yield from self.screen.scores(at)).repeat(2, axis=0)
+
+    def prepare(self, points: Points) -> int:
+        """Decide how many of the coming points make the next batch, and choose its working set."""
+        screen, history = self.screen, self.history
+        active = int(np.count_nonzero(history.B[1]))
+        size = strategy.batch_size(self.engine, points, active, screened=bool(screen))
+        if not screen:
+            return size
+        held = (history.B[0] != 0) | (history.B[1] != 0)
+        held[self.engine.members] = True
+        needed = np.concatenate([self.variables[held], self.unavoidable])
+        if points.l1[0] == 0 and (points.l2[0] > 0 or self.view.p < screen.view.n):
+            more = self._everything()
+        else:
+            most = strategy.most_new(screen.view, len(needed))
+            leads = history.lead(points.position[:size])
+            while True:
+                l1 = points.l1[size - 1]
+                shrink = l1 / points.l1[0] if l1 else 1.0
+                priority, count = screen.forecast(self.scores, leads[size - 1], l1, shrink, needed)
+                wanted = strategy.with_margin(count, len(needed))
+                if wanted <= most or size <= _SHORT_BATCH:
+                    break
+                size = max(2 * size // 3, _SHORT_BATCH)
+            more = strongest(priority, min(wanted, most))
+        self._change_to(arranged(self.variables, np.concatenate([needed, more]), screen.view))
+        return size
+
+    def advance(self, points: Points, checked: bool) -> Steps[Solved]:
+        """Solve at the next points. Unless they are `checked`, other columns may still pull."""
+        solved = yield from self._minimise(self.terms, self.history, points)
+        kept = np.array([max(len(points) - 1 - _TREND, 0), len(points) - 1])
+        if self.screen:
+            scores = yield from self.screen.scores(solved.at)
+            latest, self.scores = self.scores[1], scores.take(kept, axis=0)
+            if len(points) == 1:
+                self.scores[0] = latest
+            pending = np.arange(len(points) if checked else 0)
+            while len(pending := self._widen(self.screen, scores, solved, points, pending)):
+                del scores  # they are part of an array that all folds share
+                again = yield from self._minimise(self.terms, solved.B[pending], points[pending])
+                solved.B[pending], solved.kkt[pending] = again.B, again.kkt
+                solved.missed[pending], solved.at.loss[pending] = again.missed, again.at.loss
+                scores = yield from self.screen.scores(again.at)
+        B, position = solved.B.take(kept, axis=0), points.position[kept]
+        if len(points) == 1:
+            B[0], position[0] = self.history.B[1], self.history.position[1]
+        self.history = History(B, position, solved.at.loss[-1])
+        return solved
+
+    def _widen(
+        self, screen: Screen, scores: Array, solved: Solved, points: Points, pending: Ints
+    ) -> Ints:
+        """Take in the columns that are pulled at the `pending` points; return those points."""
+        allowed = points.l1[pending] * (1 - SINGLE_ROUNDING)
+        if points.l1[-1] == 0 and self.view.quadratic:  # a perfect fit leaves only rounding to pull
+            allowed[(allowed == 0) & (solved.at.loss[pending] < 1e-24)] = np.inf
+        failed = screen.violations(scores[: len(pending)], allowed).nonzero()[0]
+        if len(failed):
+            earlier, excess = self.variables, np.zeros(scores.shape[1])
+            for point in failed:  # those that are close will likely follow those that are pulled
+                np.maximum(excess, screen.pulls(scores[point]) - 0.97 * allowed[point], out=excess)
+            excess[earlier] = 0.0
+            more = strongest(excess, strategy.most_new(screen.view, len(earlier)))
+            self._change_to(arranged(earlier, np.concatenate([earlier, more]), screen.view))
+            solved.B = self._moved(solved.B, earlier)
+        return pending[failed]
