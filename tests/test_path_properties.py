@@ -69,9 +69,7 @@ def test_dependent_columns_down_to_tiny_penalties(seed, shape, kind, store):
     kind=st.sampled_from(["normal", "near-copies", "smooth", "outliers"]),
     count=st.sampled_from([2, 3, 20]),
 )
-def test_coefficients_survive_awkward_columns_and_long_strides(
-    family, seed, shape, kind, count
-):
+def test_coefficients_survive_awkward_columns_and_long_strides(family, seed, shape, kind, count):
     X, y = make(shape, family, kind, seed)
     options = {"family": family, "l1_ratio": 0.5}
     path = riata.fit_path(X, y, n_lambdas=count, **options)
