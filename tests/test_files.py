@@ -237,6 +237,13 @@ def test_damage_is_named(read, content, name, message):
         read(content, name)
 
 
+def test_names_match_across_spellings_only_without_doubt(read):
+    assert read("at_bat,y\n1,2\n", columns=["AtBat"]).columns == ["AtBat"]
+    for header in ("x_1_1,y", "X11,x 11"):
+        with pytest.raises(ValueError, match="no column 'x11'"):
+            read(f"{header}\n1,2\n", columns=["x11"])
+
+
 def test_a_misspelt_column_suggests_the_near_one(read):
     with pytest.raises(ValueError, match=r"no column 'Sadlo'; did you mean 'saldo'\?"):
         read(CLEAN, required=["Sadlo"])

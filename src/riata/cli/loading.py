@@ -216,7 +216,7 @@ def check_rows(frame: pl.DataFrame, labels: Array, args: Namespace, roles: tuple
     for role in roles:
         if (name := getattr(args, role)) is None:
             continue
-        values, need = frame[name], "a value"
+        values, need = frame[name], "a finite value"
         fit = values.is_finite() if values.dtype.is_float() else values.is_not_null()
         if role == "weights" or (role == "target" and args.family == "poisson"):
             fit, need = fit & (values >= 0), "a number that is not negative"

@@ -88,6 +88,9 @@ class Census:
             self["word"][columns[worded]] += frame.height
             self.several_words[columns[worded]] = True
             is_text &= ~worded
+            for j in np.flatnonzero(worded).tolist():
+                first = (frame.item(0, j) or "", f"{where}{block.places[0]}")
+                self.examples.setdefault(("word", int(columns[j])), first)
         if is_text.any() and frame.height:
             stacked = cells.stack(frame, [names[j] for j in np.flatnonzero(is_text)])
             self.add_text(stacked, columns[is_text], block.places, where)

@@ -1,6 +1,7 @@
 """Column names: tidied, matched with those that the caller gave, and chosen for reading."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,11 @@ def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
+def folded(name: str) -> str:
+    """A name less its letter case and the breaks between words: AtBat, At Bat, at_bat."""
+    return re.sub(r"(?<!\d)[ _]|[ _](?!\d)", "", _tidy(name)).casefold()
+
+
 def name_columns(header: Sequence[str], options: ReadOptions) -> list[str]:
     """A name for each header cell. R's unnamed first column keeps the empty name."""
     names = [_tidy(cell) or (f"{UNNAMED}{j + 1}" if j else "") for j, cell in enumerate(header)]
@@ -25,9 +31,9 @@ def name_columns(header: Sequence[str], options: ReadOptions) -> list[str]:
     places: dict[str, list[int]] = {}
     for j, name in enumerate(names):
         if name not in asked:
-            places.setdefault(name.casefold(), []).append(j)
+            places.setdefault(folded(name), []).append(j)
     for name in absent:
-        if len(found := places.get(_tidy(name).casefold(), [])) == 1:
+        if len(found := places.pop(folded(name), [])) == 1:
             names[found[0]] = name
     require_columns(names, absent)
     return names
@@ -37,9 +43,9 @@ def require_columns(names: Sequence[str], wanted: Iterable[str]) -> None:
     """Raise if a wanted column is absent, suggesting the nearest name."""
     present, wanted = set(names), list(wanted)
     if absent := [name for name in wanted if name not in present]:
-        folded = {name.casefold(): name for name in present.difference(wanted)}
-        near = difflib.get_close_matches(absent[0].casefold(), sorted(folded), n=1, cutoff=0.7)
-        hint = f"did you mean {folded[near[0]]!r}?" if near else f"it has {listing(names, 12)}"
+        others = {name.casefold(): name for name in present.difference(wanted)}
+        near = difflib.get_close_matches(absent[0].casefold(), sorted(others), n=1, cutoff=0.7)
+        hint = f"did you mean {others[near[0]]!r}?" if near else f"it has {listing(names, 12)}"
         raise ValueError(f"no column {listing(absent)}; {hint}")
 
 

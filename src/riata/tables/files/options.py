@@ -16,8 +16,8 @@ _LISTS = ("required", "columns", "drop", "categorical", "numeric", "lenient", "v
 class ReadOptions:
     """How to read a table. What is left as None is found from the file.
 
-    A column that is named here must exist. Where only its letter case differs, it is read
-    under the spelling given here.
+    A column that is named here must exist. Where only letter case or word breaks differ, it is
+    read under the spelling given here.
     """
 
     encoding: str | None = None

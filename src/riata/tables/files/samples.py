@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from riata.tables.files.names import folded
 from riata.tables.files.options import ReadOptions
 from riata.tables.files.table import TableFiles
 from riata.tables.inputs import notify
@@ -28,8 +29,8 @@ def open_with_samples(
     habits = ReadOptions(
         decimal=options.decimal, missing=options.missing, not_missing=options.not_missing
     )
-    known = {name.casefold() for name in TableFiles([sheet], habits).names}
-    in_sheet = {name for name in options.named if name.casefold() in known}
+    known = {folded(name) for name in TableFiles([sheet], habits).names}
+    in_sheet = {name for name in options.named if folded(name) in known}
 
     def share(whole: ReadOptions, names: set[str]) -> ReadOptions:
         part = whole.restricted(names - {key})
