@@ -283,6 +283,13 @@ def test_reports(run, tmp_path, command):
     assert "&lt;b&gt;" in page
 
 
+def test_a_test_file_needs_no_id(fit):
+    save(name="held.csv", rows=slice(60, None))
+    save(rows=slice(60), who=pl.Series([f"n{i}" for i in range(N)]))
+    errors = riata.ols(X[:60], Y[:60]).predict(X[60:]) - Y[60:].to_numpy()
+    assert_allclose(fit("--method ols --id who --test held.csv")["test"]["mse"], (errors**2).mean())
+
+
 FIT = "fit t.csv --target y"
 
 

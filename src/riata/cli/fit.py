@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from riata.arrays import Floats
+from riata.arrays import Array, Floats
 from riata.cli import loading, summary
 from riata.cli.console import Notices, check_outputs, print_json
 from riata.cli.held_out import held_out_rows
@@ -93,9 +93,20 @@ def _report(
         candidates=summary.candidates(choice),
         search=choice.search,
         held_out=eta,
-        row_labels=training.labels,
+        row_labels=training.labels if args.id is not None else _row_names(training),
     )
     write_page(page, args.report)
+
+
+def _row_names(training: Training) -> Array | None:
+    """Row numbers, each with the text of a column that was left out as an identifier."""
+    frame, encoding = training.frame, training.data.encoding
+    if frame is not None and encoding is not None:
+        for name, reason in encoding.left_out.items():
+            if reason == "identifiers" and frame[name].dtype == pl.String:
+                numbers = pl.Series(training.labels).cast(pl.String)
+                return (numbers + (": " + frame[name]).fill_null("")).to_numpy()
+    return training.labels
 
 
 def write_page(page: str, path: Path) -> None:

@@ -1,7 +1,7 @@
 """The test rows of --test or --split-column, coded as the training rows were."""
 
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,7 @@ def _read(args: Namespace, training: Training) -> pl.DataFrame:
     numeric = [*encoding.numeric, *named(args.weights, args.offset), *[args.target] * (not is_text)]
     text = [*encoding.categorical, *[args.target] * is_text]
     options = reading.typed_options(args, training.habits, numeric, text)
+    options = replace(options, columns=[*numeric, *text], verbatim=())  # --id need not be there
     return Input.open(reading.paths_of([args.test]), args, options).read()
 
 

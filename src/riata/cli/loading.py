@@ -53,6 +53,12 @@ def training(
     if args.example:
         args.target = args.target or "progression"
     _check_roles(args)
+    if args.drop:
+        notices.add(f"Left out, as asked: {listing(args.drop, 10)}")
+    if args.weights:
+        notices.add(f"Rows are weighted by {args.weights!r}")
+    if args.offset:
+        notices.add(f"{args.offset!r} is an offset, with its coefficient fixed at 1")
     if not args.example:
         source = Input.open(reading.paths_of(args.data), args, _options(args))
     if source and _streams(source.files, args, can_stream):

@@ -113,7 +113,7 @@ def _tuned(args: Namespace, training: Training, search: Callable[..., Any], **mo
         how = f"by {len(count)} folds that go forward in {args.time!r}"
     else:
         how = f"by {count}-fold cross-validation"
-        how += f", keeping each {args.groups!r} together" if args.groups else ""
+        how += f" (whole groups of {args.groups!r})" if args.groups else ""
     has_rows = hasattr(cv, "out_of_fold") and training.frame is not None
     return Choice(
         cv.best(rule),
