@@ -92,7 +92,12 @@ def main():
     parser.add_argument("--least", type=float, help="run only dask-glm, to this objective value")
     args = parser.parse_args()
     for family in args.families:
-        local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+        local = {
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+            "scheduler_kwargs": {"dashboard": False},
+            "threads_per_worker": 1,
+        }
         with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
             X, y = simulated(client, args.rows, family)
             if args.least is not None:

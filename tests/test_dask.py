@@ -30,7 +30,12 @@ FEW = {"lambdas": [0.05, 0.04], "cv": 3, "tol": TIGHT}
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "memory_limit": "2GB",
+    }
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
         yield running
 
