@@ -3,7 +3,7 @@
 import numpy as np
 
 from riata.arrays import Bools, Floats
-from riata.solver.engine import Engine, Points
+from riata.solver.engine import Engine, Points, ridge_pivot
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.rows import RowView
@@ -28,7 +28,7 @@ class ConjugateEngine(Engine):
         self.terms, self.forcing = terms, 1e-8 if self.view.quadratic else 0.05
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
-        model = _Model(self, at, points)
+        model, self.pivot = _Model(self, at, points), ridge_pivot(self.terms, points, self.view.n)
         return B + (yield from self._solve(model, at.scores - model.ridge * B, True, tol))
 
     def polish(

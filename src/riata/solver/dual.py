@@ -4,7 +4,7 @@ import numpy as np
 
 from riata.arrays import Bools, Floats
 from riata.design.columns import DenseColumns
-from riata.solver.engine import Engine, History, Points
+from riata.solver.engine import Engine, History, Points, ridge_pivot
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.rows import RowView
@@ -91,7 +91,7 @@ class DualEngine(Engine):
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         assert at.eta is not None
-        stepped = np.empty_like(B)
+        stepped, self.pivot = np.empty_like(B), ridge_pivot(self.terms, points, self.view.n)
         for i in range(len(B)):
             stepped[i] = self._solve(
                 B[i], at.scores[i], at.eta[i], points.l1[i], points.l2[i], tol[i]

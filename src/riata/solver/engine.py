@@ -9,8 +9,8 @@ import numpy as np
 from riata.arrays import Bools, Floats, Ints
 from riata.runtime.threads import aside
 from riata.solver.active_set import solve_points
-from riata.solver.membership import PIVOT, SHIFT, SIZE
-from riata.solver.optimality import LOWER, UPPER
+from riata.solver.membership import SHIFT, SIZE, least_curvature
+from riata.solver.optimality import LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.view import Evaluation, View, room_for
 
@@ -99,12 +99,21 @@ class Engine(ABC):
         """For each row of B, the minimiser of the model about it, to a violation of `tol`."""
 
 
+def ridge_pivot(terms: Floats, points: Points, rows: int) -> float:
+    """With more columns than rows, some directions have no curvature but the ridge penalty's.
+
+    Little of a violation lies along the very flattest, so this allows thirty times its curvature.
+    """
+    least = terms[RIDGE].min(initial=np.inf, where=terms[RIDGE] > 0)
+    return float(30 * points.l2.min() * least) if terms.shape[1] > rows else np.inf
+
+
 class GramEngine(Engine):
     """The active-set method, with one Hessian and one factor for all the points."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.exact, self.backwards = view.quadratic, False
+        self.exact, self.backwards, self.unit = view.quadratic, False, 1.0
         self.G: Floats | None = None
         self.R, self.state = np.empty((0, 0)), np.zeros(5)
         self.order = self.variables = np.empty(0, np.int64)
@@ -133,6 +142,9 @@ class GramEngine(Engine):
             return
         self.G = yield from self.view.hessian(b, eta, shared_as)
         if not self.exact:
+            # Near separation the whole loss is tiny, but the kernel's thresholds are absolute.
+            self.unit = min(1.0, 100 * float(self.G.diagonal().max(initial=1e-200)))
+            self.G = self.G if self.unit == 1 else self.G / self.unit
             # Small coefficients are the likeliest to leave, which is cheapest from the end.
             k = np.count_nonzero(b)
             self.order[:k] = np.argsort(-np.abs(b))[:k]
@@ -161,11 +173,9 @@ class GramEngine(Engine):
         # Turning round at each end of the batch spares the factor a jump back to its start.
         self.backwards = len(B) > 1 and not self.backwards and not self.exact
         order = slice(None, None, -1 if self.backwards else 1)
-        tol, points = (
-            tol[order].copy(),
-            Points(points.l1[order].copy(), points.l2[order].copy(), tol),
-        )
-        return self._solve(B[order].copy(), at.scores[order].copy(), points, tol, tol)[order].copy()
+        scores, l1, l2, tol = (x[order] / self.unit for x in (at.scores, points.l1, points.l2, tol))
+        B = self._solve(B[order].copy(), scores, Points(l1, l2, tol), tol, tol)
+        return B[order].copy() if self.backwards else B
 
     def _solve(
         self, B: Floats, scores: Floats, points: Points, tol: Floats, lead: Floats
@@ -175,5 +185,7 @@ class GramEngine(Engine):
             solve_points, self.G, self.terms, self.R, self.order, self.state, B, scores,
             points.l1, points.l2, tol, lead,
         )  # fmt: skip
-        self.untrusted, self.pivot = ~trusted, self.state[PIVOT] or np.inf
+        self.untrusted = ~trusted
+        if not self.exact:
+            self.pivot = least_curvature(self.R, int(self.state[SIZE])) * self.unit
         return B[len(B) - len(points) :]

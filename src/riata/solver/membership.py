@@ -107,6 +107,19 @@ def refit(
 
 
 @kernel
+def least_curvature(R: Floats, k: int) -> float:
+    """Nearly the least eigenvalue of `R'R`: the curvature along the direction of its least pivot."""
+    if k == 0:
+        return np.inf
+    direction, least = np.empty(k), 0
+    for i in range(k):
+        direction[i], least = 0.0, i if R[i, i] < R[least, least] else least
+    direction[least] = 1.0
+    backward(R, k, direction)
+    return 1 / dot(direction, direction, k)
+
+
+@kernel
 def free_pulled(
     terms: Floats, b: Floats, scores: Floats, l1: float, l2: float, side: Floats, role: Array,
     noise: float, most: int, pulls: Floats,

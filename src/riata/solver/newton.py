@@ -103,11 +103,12 @@ class _Loop:
     def run(self) -> Steps[None]:
         engine, view = self.engine, self.engine.view
         slopes = (view.variables % (view.p + 1) < view.p).astype(np.float64)
+        logistic = view.family.name == "binomial"
         for iteration in range(_MOST_ITERATIONS):
             at, points = (yield from view.evaluate(self.B)), self.points
             verdicts = steps.review(
                 engine.terms, self.B, self.last, at.scores, at.loss,
-                points.l1, points.l2, points.bound, slopes, self.memory, engine.pivot,
+                points.l1, points.l2, points.bound, slopes, self.memory, engine.pivot, logistic,
             )  # fmt: skip
             if steps.STUCK in (listed := verdicts.tolist()) or steps.EXACT in listed:
                 going = verdicts < steps.EXACT

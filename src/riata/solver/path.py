@@ -42,6 +42,7 @@ def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps
         missed.append(walk.null.missed.repeat(nulls))
     if done:
         walk.history.position[:] = walk.top + points.l2[done - 1]
+        report(done)
     while done < len(points):
         # A stepping stone is a batch by itself, so that each widens the working set for the next.
         wanted = bool(own[done])

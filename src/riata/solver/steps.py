@@ -18,7 +18,7 @@ GO_ON, TOO_FAR, EXACT, STUCK = range(4)
 @kernel
 def review(
     terms: Floats, B: Floats, last: Floats, scores: Floats, loss: Floats,
-    l1: Floats, l2: Floats, bound: Floats, slopes: Floats, memory: Floats, pivot: float,
+    l1: Floats, l2: Floats, bound: Floats, slopes: Floats, memory: Floats, pivot: float, logistic: bool,
 ) -> Ints:  # fmt: skip
     """Judge the step from `last` to B: copy a good one to `last`, and cut a bad one short."""
     verdicts = np.empty(len(B), np.int64)
@@ -26,6 +26,8 @@ def review(
     for point in range(len(B)):
         known, kkt, rounding = memory[point], measured[0, point], measured[2, point]
         objective = loss[point] + measured[1, point]
+        if logistic:  # its residuals, and so their rounding, are no larger than its losses
+            rounding *= min(1.0, 3 * loss[point])
         blur = 1e-13 * abs(objective) + rounding
         first = known[KKT] == np.inf
         known[IDLE] += 1
@@ -52,11 +54,12 @@ def review(
         known[RATE] = rate
         # If each step is `rate` times the one before, this much of the way is left.
         left = np.inf if first else step * min(rate, 0.99) / (1 - min(rate, 0.99))
-        left = max(left, 1.5 * kkt / pivot)
-        close = left <= _COEFFICIENT_TOL * max(biggest, 1e-4) * max(1.0, 1e7 * bound[point])
-        at_floor = kkt <= rounding / 30 and (first or rate > 0.5 or kkt == 0)
-        if at_floor or (kkt <= max(bound[point], rounding) and close):
+        allowed = _COEFFICIENT_TOL * max(biggest, 1e-4) * max(1.0, 1e7 * bound[point])
+        if kkt <= max(bound[point], rounding) and max(left, kkt / pivot) <= allowed:
             verdicts[point] = EXACT
+        elif kkt <= rounding / 30 and (first or rate > 0.5 or kkt == 0):  # it can get no better
+            sound = kkt / pivot <= max(allowed, 1e-5 * largest(B[point], B.shape[1]))
+            verdicts[point] = EXACT if sound else STUCK
         else:
             verdicts[point] = GO_ON if known[IDLE] < _PATIENCE and kkt < np.inf else STUCK
     return verdicts

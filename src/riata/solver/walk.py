@@ -129,7 +129,7 @@ class Walk:
         active = int(np.count_nonzero(history.B[1]))
         size = strategy.batch_size(self.engine, points, active, screened=bool(screen))
         if not screen:
-            return size
+            return min(size, len(points))
         held = (history.B[0] != 0) | (history.B[1] != 0)
         held[self.engine.members] = True
         needed = np.concatenate([self.variables[held], self.unavoidable])
