@@ -170,7 +170,7 @@ def test_ctrl_c_stops_the_work_and_leaves_no_thread_behind():
 @pytest.mark.parametrize("options", [{}, {"family": "binomial"}, {"max_features": 3}], ids=str)
 def test_progress_rises_to_one(fit, options):
     shares = []
-    fit(*make(WIDE, "binomial"), n_lambdas=30, progress=shares.append, **options)
+    fit(*make((60, 2000), "binomial"), n_lambdas=30, progress=shares.append, **options)
     assert shares == sorted(shares)
     assert 0 <= shares[0] < shares[-1] == 1
 
