@@ -105,15 +105,14 @@ def test_the_command_line_uses_a_running_cluster(cluster, tmp_path, monkeypatch,
     assert found == pytest.approx(coefficients(), abs=1e-8)
 
 
-def marked_block(block, marker):
-    """Kills the worker that first gets the large block."""
-    if len(block) > 300 and not os.path.exists(marker):
-        Path(marker).write_text(str(os.getpid()))
-        os.kill(os.getpid(), signal.SIGKILL)
-    return block
-
-
 def test_a_worker_killed_in_the_middle_changes_nothing(client, tmp_path):
+    def marked_block(block, marker):
+        """Kills the first worker to get the large block. Nested, so it travels by value."""
+        if len(block) > 300 and not os.path.exists(marker):
+            Path(marker).write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
     X, y, *_ = problem()
     marker, before = tmp_path / "killed", client.run(os.getpid).values()
     blocks = da.from_array(X, chunks=(BLOCKS, -1))

@@ -137,8 +137,12 @@ class Workers:
         waiting = list(range(len(items)))[::-1]
         results: list[Any] = [None] * len(items)
 
+        starting = threading.Lock()
+
         def work() -> None:
             try:
+                with starting:  # an item may fail, but not while its thread is still being listed
+                    pass
                 while True:
                     try:
                         index = waiting.pop()
@@ -153,7 +157,8 @@ class Workers:
         self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "riata")
         self._busy = True
         try:
-            futures = [self._pool.submit(work) for _ in range(helpers)]
+            with starting:
+                futures = [self._pool.submit(work) for _ in range(helpers)]
             work()
             for future in futures:
                 future.result()
