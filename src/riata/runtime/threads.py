@@ -65,39 +65,6 @@ def blas_threads(n_jobs: int | None) -> Iterator[None]:
         _blas.change(lambda limits: limits.remove(count))
 
 
-_turn = threading.local()
-
-
-def in_turns(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """`function`, made to run on one thread at a time except while it is `aside`.
-
-    Threads that make many short NumPy calls lose more in passing the GIL around than they gain.
-    """
-    lock = threading.Lock()
-
-    def call(item: Item) -> Result:
-        with lock:
-            _turn.lock = lock
-            try:
-                return function(item)
-            finally:
-                _turn.lock = None
-
-    return call
-
-
-def aside(kernel: Callable[..., Result], *arguments: Any) -> Result:
-    """Call a long kernel, meanwhile giving up this thread's turn if it has one."""
-    lock = getattr(_turn, "lock", None)
-    if lock is None:
-        return kernel(*arguments)
-    lock.release()
-    try:
-        return kernel(*arguments)
-    finally:
-        lock.acquire()
-
-
 class Workers:
     """A context that maps functions over items on `n_jobs` threads, the caller's among them.
 

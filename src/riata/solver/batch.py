@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeVar
 
-from riata.runtime.threads import in_turns
 from riata.solver import strategy
 from riata.solver.path import follow, largest_penalty
 from riata.solver.problem import Fits, Problem, Steps
@@ -54,10 +53,9 @@ def _run(source: Source, tasks: list[Steps[Result]]) -> list[Result]:
             results[index], request = stop.value, None
         return request
 
-    work = in_turns(advance) if source.brief and len(tasks) > 1 else advance
     jobs: list[tuple[int, Any]] = [(index, None) for index in range(len(tasks))]
     while jobs:
-        requests = workers.map(work, jobs, worthwhile=source.worth_threads)
+        requests = workers.map(advance, jobs, worthwhile=source.worth_threads)
         waiting = [index for index, _ in jobs if index not in results]
         del jobs  # frees the last answers before the next are made
         asked = [request for request in requests if request is not None]

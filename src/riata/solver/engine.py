@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Bools, Floats, Ints
-from riata.runtime.threads import aside
 from riata.solver.active_set import solve_points
 from riata.solver.membership import SHIFT, SIZE, least_curvature
 from riata.solver.optimality import LOWER, RIDGE, UPPER
@@ -181,8 +180,8 @@ class GramEngine(Engine):
         self, B: Floats, scores: Floats, points: Points, tol: Floats, lead: Floats
     ) -> Floats:
         assert self.G is not None
-        trusted = aside(
-            solve_points, self.G, self.terms, self.R, self.order, self.state, B, scores,
+        trusted = solve_points(
+            self.G, self.terms, self.R, self.order, self.state, B, scores,
             points.l1, points.l2, tol, lead,
         )  # fmt: skip
         self.untrusted = ~trusted

@@ -108,7 +108,7 @@ def refit(
 
 @kernel
 def least_curvature(R: Floats, k: int) -> float:
-    """Nearly the least eigenvalue of `R'R`: the curvature along the direction of its least pivot."""
+    """About the least eigenvalue of H: the curvature along the direction of its least pivot."""
     if k == 0:
         return np.inf
     direction, least = np.empty(k), 0

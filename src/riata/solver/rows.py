@@ -42,8 +42,7 @@ class RowSource(Source):
             8 * (10 * outputs * p + working * (n + 2 * working))
         )
         self.in_step = self.shares_passes and self._problems_in_memory >= 6
-        self.worth_threads = self.design.stored > 1e4
-        self.brief = self.design.stored < 1e6 and isinstance(data.X, np.ndarray)
+        self.worth_threads = self.design.stored > 1e5
         self._scalings: dict[int, Scaling] = {}
 
     def weights(self, left_out: int) -> Floats:

@@ -7,7 +7,7 @@ from riata.runtime.jit import kernel
 from riata.solver.optimality import LOWER, UPPER, dot, largest, measure
 
 SECANTS = 4  # that Anderson's method remembers
-_COEFFICIENT_TOL = 3e-6  # of the largest; the promise is 1e-5, and the error is only estimated
+_COEFFICIENT_TOL = 3e-6  # of the largest; 1e-5 is promised, and this is an estimate
 _PATIENCE = 12  # iterations without progress
 
 # What `review` remembers of each solution, and what it decides.

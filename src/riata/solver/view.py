@@ -81,7 +81,6 @@ class Source(ABC):
     workers: Workers
     in_step = False  # whether problems should wait for each other, to share their passes
     worth_threads = True
-    brief = False  # whether most of its calls are too short to run side by side
 
     @abstractmethod
     def scaling(self, left_out: int) -> Scaling: ...
