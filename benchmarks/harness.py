@@ -71,13 +71,17 @@ def case(small=None, unit="rows", growth=10.0, name=None):
 
 @dataclass
 class Job:
-    """`run` and each of `peers` is a function of no arguments, a Command, an R or a PeerPython."""
+    """`run` and each of `peers` is a function of no arguments, a Command, an R or a PeerPython.
+
+    `floors` are timed like peers, but do only a part of the work, so cannot be beaten.
+    """
 
     run: Any
     error: Callable[[Any], float] | None = None  # of what `run` returns; smaller is better
     measure: str = "error"  # what `error` gives: "kkt", "coef vs lstsq"
     peers: dict[str, Any] = field(default_factory=dict)
     input_bytes: int | None = None  # printed beside the peak memory
+    floors: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass

@@ -6,7 +6,8 @@
 Each case runs at a small size and at ten times that, each in a process of its own. A time is the
 best of a few runs, and peers run at their default accuracy. Peak memory is what a call needs beyond
 its inputs and imports, or all of a command's. Peers outside this environment are looked for in
-$RIATA_PEERS (~/.cache/riata-peers), as R/bin/Rscript and python/bin/python.
+$RIATA_PEERS (~/.cache/riata-peers), as R/bin/Rscript and python/bin/python. A floor does only a
+part of the work (parsing without checks, say), so being slower than it is no loss.
 """
 
 import argparse
@@ -64,6 +65,9 @@ def measure(name, size, with_peers):
         except Exception:
             traceback.print_exc()
             row.notes.append(f"**FAILED** ({peer})")
+    for floor, run in job.floors.items() if with_peers else ():
+        seconds = time_peer(run).seconds
+        row.notes.append(f"{row.seconds / seconds:.2f}x its floor ({floor} {duration(seconds)})")
     return row
 
 

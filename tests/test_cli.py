@@ -256,6 +256,69 @@ def test_streaming_gives_the_answer_in_memory(fit):
     assert streamed["cv"]["error"] == pytest.approx(whole["cv"]["error"])
 
 
+@pytest.mark.parametrize(
+    ("flags", "figures"),
+    [("--seed 3 --cv 4 --rule 1se", "out_of_fold"), ("--method ols", "in_sample")],
+)
+def test_streamed_log_target_errors_are_in_the_original_units(fit, flags, figures):
+    rng = np.random.default_rng(2)
+    w, o = rng.integers(0, 3, N), rng.normal(size=N) / 9
+    save(TOWN, X["a"].clone().scatter([5, 9], None), y=Y.exp(), w=w, o=o)
+    flags += " --log-target --weights w --offset o"
+    streamed, whole = (fit(f"{flags} {how}")[figures] for how in ("--stream", "--no-stream"))
+    assert streamed == pytest.approx(whole)
+
+
+def test_compared_log_target_errors_are_in_the_original_units(run):
+    save(y=Y.exp(), train=np.arange(N) < 60)
+    out = run("compare t.csv --target y --log-target --split-column train --methods ols --json")[0]
+    errors = np.exp(riata.ols(X[:60], Y[:60]).predict(X[60:])) - np.exp(Y[60:].to_numpy())
+    assert json.loads(out)["methods"][0]["error"] == pytest.approx(np.mean(errors**2))
+
+
+@pytest.mark.parametrize("name", ["enet", "corrected-enet", "naive_enet", "elastic-net"])
+def test_a_method_has_one_meaning(run, fit, name):
+    corrected = name in ("enet", "corrected-enet")
+    assert fit(f"--method {name} --lambda2 1 --fraction 0.5")["settings"]["corrected"] == corrected
+    out = run(f"compare t.csv --target y --methods {name} --lambda2 {name}=1 --fraction 0.5 --json")
+    assert json.loads(out[0])["best"] == ("enet" if corrected else "naive_enet")
+
+
+def test_ridge_is_set_beside_the_null_model(run, fit):
+    y, w = Y.to_numpy(), np.arange(N) % 3
+    others = ~np.eye(N, dtype=bool)
+    plain = np.mean((y - others @ y / (N - 1)) ** 2)
+    for how in ("--stream", "--no-stream"):
+        assert fit(f"--method ridge {how}")["cv"]["null_error"] == pytest.approx(plain)
+    save(w=w)
+    weighted = np.average((y - others @ (w * y) / (others @ w)) ** 2, weights=w)
+    assert fit("--method ridge --weights w")["cv"]["null_error"] == pytest.approx(weighted)
+    save(y=np.random.default_rng(0).normal(size=N))
+    assert "no clear evidence" in run("fit t.csv --target y --method ridge")[0]
+
+
+def test_a_streamed_fit_is_one_pass_and_shows_its_progress(run, monkeypatch):
+    monkeypatch.setattr("riata.runtime.progress._PATIENCE", 0.0)
+    assert not run("fit t.csv --target y --stream")[1]
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = run("fit t.csv --target y --stream")[1]
+    assert "pass 1 over the rows: 100%" in shown
+    assert "pass 2" not in shown
+
+
+def test_the_example_is_scikit_learns_table_without_its_import():
+    from sklearn.datasets import load_diabetes
+
+    code = (
+        "import sys; from riata.cli import main\n"
+        "main('fit --example diabetes --method ols --json'.split())\n"
+        "assert not {'sklearn', 'pandas', 'matplotlib'} & set(sys.modules)"
+    )
+    result = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    expected = riata.ols(*load_diabetes(return_X_y=True, scaled=False))
+    assert_allclose(list(result["coefficients"].values()), expected.coef)
+
+
 def test_compare(run):
     save(train=np.arange(N) < 60)
     flags = "--split-column train --methods ols,ridge,enet --lambda2 ridge=1,enet=10 --fraction 0.5"

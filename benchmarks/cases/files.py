@@ -31,7 +31,8 @@ def reading(frame, transpose=False):
         read, truth = (np.nan_to_num(f[numbers].to_numpy()) for f in (table, frame))
         return inputs.relative_error(read, truth)
 
-    return Job(ours, error, MEASURE, {"polars": polars}, Path("table.csv").stat().st_size)
+    size = Path("table.csv").stat().st_size
+    return Job(ours, error, MEASURE, input_bytes=size, floors={"polars.read_csv": polars})
 
 
 def numbers(n, p):

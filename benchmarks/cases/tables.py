@@ -16,7 +16,7 @@ def frame_job(library, n, p):
         error=lambda path: inputs.relative_error(path.model(-1).coef, truth),
         measure="coef vs the array's",
         input_bytes=X.nbytes,
-        peers={"riata on the array": lambda: riata.fit_path(X, y)},
+        floors={"riata on the array": lambda: riata.fit_path(X, y)},
     )
 
 
@@ -80,5 +80,5 @@ def predict_wide(p):
         error=lambda predicted: inputs.relative_error(predicted, truth),
         measure="vs X @ coef",
         input_bytes=X.nbytes,
-        peers={"NumPy": lambda: model.intercept + X @ model.coef},
+        floors={"NumPy": lambda: model.intercept + X @ model.coef},
     )

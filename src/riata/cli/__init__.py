@@ -1,5 +1,7 @@
 """The `riata` command. It knows users' habits, and leaves all mathematics to the library."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -11,6 +13,7 @@ from riata.cli.arguments import parse
 from riata.cli.console import Notices, explain, say
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports those signals
+_RARELY = 500_000  # new objects between collections; imports make nearly that many, and no garbage
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
     if getattr(args, "jobs", None):
         os.environ["POLARS_MAX_THREADS"] = str(args.jobs)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_RARELY)
+    atexit.register(gc.freeze)  # nor need they be searched at exit
     try:
         with warnings.catch_warnings():
             import_module(f"riata.cli.{args.command}").run(args, Notices())
@@ -34,4 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         say(f"error: {explain(error)}")
         return 1
+    finally:
+        gc.set_threshold(*thresholds)
     return 0

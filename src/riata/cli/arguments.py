@@ -17,7 +17,8 @@ METHODS = (
     *("subset", "stepwise", "lars", "relaxed", "adaptive"),
 )
 _ALIASES = {
-    **dict.fromkeys(("enet", "elasticnet", "naive-enet"), "elastic-net"),
+    **dict.fromkeys(("elasticnet", "naive-enet"), "elastic-net"),
+    "enet": "corrected-enet",  # as in Zou and Hastie's paper, and in compare's table
     **{"best-subset": "subset", "forward": "stepwise", "forward-stepwise": "stepwise"},
     **{"lars-en": "lars", "least-squares": "ols", "relaxed-lasso": "relaxed"},
     "adaptive-lasso": "adaptive",
@@ -47,6 +48,12 @@ def _path(value: str) -> Path:
 def _method(value: str) -> str:
     name = value.lower().replace("_", "-").replace(" ", "-")
     return _ALIASES.get(name, name)
+
+
+def compared_method(value: str) -> str:
+    """The name in `riata.compare` of what --method would take `value` for."""
+    name = _method(value)
+    return {"elastic-net": "naive_enet", "corrected-enet": "enet"}.get(name, name)
 
 
 def _delimiter(value: str) -> str:
@@ -247,7 +254,13 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     _add_training(parser)
     group = parser.add_argument_group("the comparison")
     add = group.add_argument
-    _add_list(group, "--methods", str, "NAME", "among ols, subset, ridge, lasso, naive_enet, enet")
+    _add_list(
+        group,
+        "--methods",
+        compared_method,
+        "NAME",
+        "among ols, subset, ridge, lasso, naive_enet (or elastic-net), enet (or corrected-enet)",
+    )
     add("--family", choices=["gaussian"], help="treat a two-valued target as numbers, not classes")
     add(
         "--cv",

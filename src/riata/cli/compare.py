@@ -7,11 +7,10 @@ import numpy as np
 
 import riata
 from riata.cli import loading, summary
-from riata.cli.arguments import given
+from riata.cli.arguments import compared_method, given
 from riata.cli.console import Notices, check_outputs, print_json
 from riata.cli.fit import write_page
 from riata.cli.held_out import held_out_rows
-from riata.selection.assessment import scores
 
 
 def _fixed(flag: str, items: list[str]) -> float | dict[str, float] | None:
@@ -20,7 +19,7 @@ def _fixed(flag: str, items: list[str]) -> float | dict[str, float] | None:
         if len(items) == 1 and "=" not in items[0]:
             return float(items[0])
         pairs = (item.split("=") for item in items)
-        return {method.replace("-", "_"): float(value) for method, value in pairs} or None
+        return {compared_method(method): float(value) for method, value in pairs} or None
     except ValueError:
         raise ValueError(
             f"{flag} takes a number or METHOD=NUMBER pairs, not {','.join(items)}"
@@ -36,7 +35,8 @@ def run(args: Namespace, notices: Notices) -> None:
         args, metric="metric", size="size", screen="screen", seed="seed", n_jobs="jobs"
     )
     options |= {name: _fixed(f"--{name}", getattr(args, name)) for name in ("lambda2", "fraction")}
-    options["methods"] = [method.replace("-", "_") for method in args.methods] or None
+    options["methods"] = args.methods or None
+    options["log_target"] = args.log_target
     with loading.training(args, notices, squared_loss=True) as training:
         if (test := held_out_rows(args, training, notices)) is not None:
             options["test"] = (
@@ -49,13 +49,12 @@ def run(args: Namespace, notices: Notices) -> None:
     best = comparison.models[comparison.best]
     notices.add(*(best.encoding.notices if best.encoding else ()))
     if args.log_target:
-        notices.add(f"Errors are those of log({args.target})")
+        notices.add(f"Methods are tuned on log({args.target}); errors are in the original units")
     if comparison.metric == "mse" and best.classes is None:
         y, weights = training.data.y, training.data.weights
-        null_error = scores(best, y, np.full_like(y, np.average(y, weights=weights)), weights)
-        notices.add(
-            *summary.leakage(best, 1 - comparison.table()["error"].min() / null_error["mse"])
-        )
+        y = np.exp(y) if args.log_target else y
+        null_error = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        notices.add(*summary.leakage(best, 1 - comparison.table()["error"].min() / null_error))
     if args.report:
         from riata.report import comparison_report
 

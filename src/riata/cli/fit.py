@@ -3,12 +3,14 @@
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from riata.arrays import Array, Floats
 from riata.cli import loading, summary
+from riata.cli.arguments import given
 from riata.cli.console import Notices, check_outputs, print_json
 from riata.cli.held_out import held_out_rows
 from riata.cli.loading import Training
@@ -18,7 +20,8 @@ from riata.cli.reading import as_labels
 from riata.cli.summary import Outcome
 from riata.model import Model
 from riata.runtime.files import atomic_write
-from riata.selection.assessment import scores
+from riata.runtime.threads import Workers
+from riata.selection.assessment import scores, unlogged_scores
 from riata.tables.files import write_table
 
 
@@ -43,6 +46,8 @@ def run(args: Namespace, notices: Notices) -> None:
         elif training.frame is not None:
             fitted = model.decision_function(data.X, data.offset)
             outcome.in_sample = scores(model, data.y, fitted, data.weights)
+        elif args.log_target:
+            _score_stream(outcome, data, args)
         if test is not None:
             predicted = model.decision_function(test.X, test.offset)
             outcome.test = {"rows": len(test.y), **scores(model, test.y, predicted, test.weights)}
@@ -64,6 +69,17 @@ def run(args: Namespace, notices: Notices) -> None:
             *written[:1] and ["", *written],
             sep="\n",
         )
+
+
+def _score_stream(outcome: Outcome, data: Any, args: Namespace) -> None:
+    """One more pass, since the moments of logarithms say nothing of the original units."""
+    model, fits = outcome.choice.model, outcome.choice.fold_fits
+    with Workers(args.jobs) as workers:
+        if fits is None:
+            outcome.in_sample = unlogged_scores(model, data.chunks.using(workers))
+        else:
+            folds = data.dealt(len(fits), **given(args, seed="seed"))
+            outcome.out_of_fold = unlogged_scores(model, folds.using(workers), fits)
 
 
 def _out_of_fold(model: Model, eta: Floats, training: Training, args: Namespace) -> pl.DataFrame:

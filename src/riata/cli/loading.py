@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -105,14 +106,17 @@ def _options(args: Namespace) -> ReadOptions:
         categorical=[*args.categorical, *named(args.groups, args.split_column)],
         numeric=named(args.weights, args.offset, args.target if must_count else None),
         ordered=named(args.time),
+        progress=None,
     )
 
 
 def _example(args: Namespace) -> pl.DataFrame:
     """Efron et al.'s 442 patients in their original units, from scikit-learn's copy."""
-    from sklearn.datasets import load_diabetes
-
-    X, y = load_diabetes(return_X_y=True, scaled=False)
+    package = find_spec("sklearn")  # importing it would take longer than the fit
+    if package is None or package.origin is None:
+        raise ImportError("--example needs scikit-learn, which holds its table")
+    folder = Path(package.origin).parent / "datasets" / "data"
+    X, y = (np.loadtxt(folder / f"diabetes_{part}.csv.gz") for part in ("data_raw", "target"))
     names = ["age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6", "progression"]
     require_columns(names, _options(args).named)
     return pl.DataFrame(np.column_stack([X, y]), names, orient="row").drop(args.drop)
@@ -141,8 +145,8 @@ def _streams(files: TableFiles, args: Namespace, can_stream: bool) -> bool:
 def _first_values(files: TableFiles, name: str) -> pl.Series:
     """A column's distinct values, as far as it takes to see whether there are more than two."""
     values = pl.Series(name, dtype=files.schema[name])
-    for batch in files.batches():
-        values = pl.concat([values, without_gaps(batch[name])]).unique()
+    for part in files.column(name):
+        values = pl.concat([values, without_gaps(part)]).unique()
         if len(values) > 2:
             break
     return values

@@ -12,9 +12,11 @@ import riata
 from riata.arrays import Floats
 from riata.cli.arguments import flag, given
 from riata.cli.loading import Training
+from riata.methods.data import Data
 from riata.model import Model
 from riata.selection.folds import forward_splits
-from riata.selection.metrics import choose
+from riata.selection.metrics import choose, summarise
+from riata.solver.problem import Fits
 from riata.tables.tidy import Table
 
 SQUARED_LOSS = ("corrected-enet", "ols", "subset", "stepwise", "lars")
@@ -46,6 +48,7 @@ class Choice:
     null_is_plausible: bool = False
     simpler: Model | None = None  # by the one-standard-error rule
     held_out: Callable[[], Floats] | None = None  # each row's out-of-fold linear predictor
+    fold_fits: list[Fits] | None = None  # of streamed rows: the fit without each fold
 
 
 def settle_method(args: Namespace) -> None:
@@ -127,7 +130,13 @@ def _tuned(args: Namespace, training: Training, search: Callable[..., Any], **mo
         getattr(cv, "null_is_plausible", simplest == 0),
         cv.best("1se") if rule == "min" else None,
         partial(cv.out_of_fold, rule) if has_rows else None,
+        _fold_fits(cv, rule) if training.frame is None else None,
     )
+
+
+def _fold_fits(cv: Any, rule: str) -> list[Fits]:
+    curve, index = cv.choice(rule)
+    return [fits[[index]].unadjusted() for fits in curve.fold_fits]
 
 
 def _by_criterion(args: Namespace, path: Any) -> Choice:
@@ -191,9 +200,22 @@ def _ridge(args: Namespace, training: Training) -> Choice:
     errors = path.gcv if by == "GCV" else path.loo
     index = int(np.nanargmin(errors))
     choice = Choice(path.best(args.criterion), f"by {by}", path, None, "mse", errors[index])
+    choice.null_error = path.null_gcv
     if training.frame is not None and path.validation == "leave-one-out":
-        choice.held_out = lambda: data.y - path.loo_residuals()[:, index, 0]
+        residuals = path.loo_residuals()[:, index, 0]
+        choice.held_out = lambda: data.y - residuals
+        if by != "GCV":
+            choice.se, choice.null_error = _se_and_null(data, residuals)
+    choice.null_is_plausible = bool(choice.null_error <= errors[index] + (choice.se or 0.0))
     return choice
+
+
+def _se_and_null(data: Data, residuals: Floats) -> tuple[float, float]:
+    """The standard error of leave-one-out, whose folds are rows, and its error for the mean."""
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    shares, y = weights / weights.sum(), data.y if data.offset is None else data.y - data.offset
+    se = summarise(residuals[weights > 0, None] ** 2, weights[weights > 0])[1][0]
+    return float(se), float(shares @ ((y - shares @ y) / (1 - shares)) ** 2)
 
 
 def _ols(args: Namespace, training: Training) -> Choice:

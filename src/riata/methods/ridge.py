@@ -114,6 +114,12 @@ class RidgePath:
         """The weighted mean squared error of predicting each row from the others."""
         return np.asarray(self.loo_by_output.mean(axis=1))
 
+    @property
+    def null_gcv(self) -> float:
+        """The limit of `gcv` as the penalty grows, which without weights is that of `loo` too."""
+        scaling = self._form.scaling
+        return float(np.mean(scaling.y_spreads**2) / (1 - scaling.centred / scaling.count) ** 2)
+
     @cached_property
     def _solutions(self) -> tuple[Floats, Floats, Floats]:
         with blas_threads(self._options["n_jobs"]):
@@ -179,12 +185,14 @@ class RidgePath:
         data, form = self.data, self._form
         if data.chunks is not None or not isinstance(form, Direct):
             raise ValueError("leave-one-out residuals need X in memory, and small enough to factor")
-        formula, whole = LeaveOneOut.of(form, self.lambda2), passes.whole_chunk(data)
+        formula, whole = LeaveOneOut.of(form, self.lambda2, True), passes.whole_chunk(data)
         blocks = formula.of_dual(form) if isinstance(form, Dual) else formula.blocks(whole)
         residuals = np.concatenate([block for _, block in blocks])
+        if np.isnan(residuals).any():
+            ((_, residuals),) = formula.carefully(whole)
         if data.weights is None or len(residuals) == len(data.y):
             return residuals
-        # The dual form never saw the rows of weight 0, and no fit changes without one of them.
+        # The rows of weight 0 were left out, and no fit changes without one of them.
         predicted = self._predict(data.X, None, False).reshape(-1, *residuals.shape[1:])
         every_row = whole.target.reshape(len(data.y), 1, -1) - predicted
         every_row[data.weights > 0] = residuals
@@ -241,12 +249,15 @@ def _checked_penalties(given: Any) -> Floats:
 
 
 def _leave_one_out_errors(data: Data, form: Direct, l2: Floats, n_jobs: int | None) -> Floats:
-    formula = LeaveOneOut.of(form, l2)
+    formula = LeaveOneOut.of(form, l2, data.chunks is None)
     if isinstance(form, Dual):
         with blas_threads(n_jobs):
             return weighted_squares(formula.of_dual(form))
     with passes.chunks_of(data, n_jobs) as chunks:
         errors: Floats = chunks.reduce(formula.errors, operator.add)
+    if formula.least_room and np.isnan(errors).any():
+        with blas_threads(n_jobs):
+            return weighted_squares(formula.carefully(passes.whole_chunk(data)))
     return errors
 
 

@@ -12,6 +12,7 @@ from riata.errors import DataWarning
 from riata.methods.data import Data
 from riata.methods.lars import squared_loss_data
 from riata.methods.options import number, whole_number
+from riata.model.links import exponential
 from riata.model.product import product
 from riata.runtime.progress import Progress, ProgressOption
 from riata.selection.compare_tuning import METHODS, Tuned, Tuner, is_large, obstacle
@@ -36,6 +37,7 @@ def compare(
     size: int | None = None,
     screen: int | None = None,
     classify: bool | None = None,
+    log_target: bool = False,
     cv: Any = 5,
     repeats: int = 1,
     inner_cv: Any = None,
@@ -57,12 +59,15 @@ def compare(
         by default 10, or 5 on large data.
     screen: the lasso and elastic nets first keep so many columns, by their t statistics.
     classify: by default, a response with two values is two classes, scored by misclassification.
+    log_target: y holds logarithms; errors, and the models' predictions, are in the original units.
     metric: "mse", "mae" or "misclassification".
     """
     data = squared_loss_data(X, y, classify, sample_weight=sample_weight)
     data.check_finite()
-    if classify is None and data.classes is None and len(np.unique(data.y)) == 2:
+    if classify is None and not log_target and data.classes is None and len(np.unique(data.y)) == 2:
         data = squared_loss_data(X, y, True, sample_weight=sample_weight)
+    if log_target and (data.classes is not None or metric == "misclassification"):
+        raise ValueError("log_target is for numbers, not classes")
     scoring = squared_loss_metric(metric, data)
     if not scoring.additive:
         raise ValueError(f"metric {metric!r} has no value for each row, so cannot be paired")
@@ -100,8 +105,8 @@ def compare(
         tuned = tuner.fit(train, train_labels)
         meter.advance()
         if test is not None:
-            totals, counts = _losses(tuned, scored, scoring), counts + 1
-        for rows, losses in _nested(tuner, data, labels, splits, scoring):
+            totals, counts = _losses(tuned, scored, scoring, log_target), counts + 1
+        for rows, losses in _nested(tuner, data, labels, splits, scoring, log_target):
             totals[:, rows] += losses
             counts[rows] += 1
             meter.advance()
@@ -112,7 +117,7 @@ def compare(
         where += f", {repeats} times" if repeats > 1 else ""
     units = used if scored_labels is None else scored_labels[used]
     return Comparison(
-        {name: model for name, (model, _) in tuned.items()},
+        {name: replace(model, log_target=log_target) for name, (model, _) in tuned.items()},
         {name: parameters for name, (_, parameters) in tuned.items()},
         skipped,
         scoring.name,
@@ -149,7 +154,12 @@ def _by_method(given: Any, name: str, methods: Sequence[str], most: float) -> di
 
 
 def _nested(
-    tuner: Tuner, data: Data, groups: Array | None, splits: list[tuple[Ints, Ints]], metric: Metric
+    tuner: Tuner,
+    data: Data,
+    groups: Array | None,
+    splits: list[tuple[Ints, Ints]],
+    metric: Metric,
+    log_target: bool,
 ) -> Iterator[tuple[Ints, Floats]]:
     """Each outer fold's rows and their losses, with all tuning done afresh on the other rows."""
     for train_rows, test_rows in splits:
@@ -157,14 +167,17 @@ def _nested(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # the fit to all the rows has said it
             tuned = tuner.fit(train, None if groups is None else groups[train_rows])
-        yield test_rows, _losses(tuned, test, metric)
+        yield test_rows, _losses(tuned, test, metric, log_target)
 
 
-def _losses(tuned: dict[str, Tuned], test: Data, metric: Metric) -> Floats:
+def _losses(tuned: dict[str, Tuned], test: Data, metric: Metric, log_target: bool) -> Floats:
     models = [model for model, _ in tuned.values()]
     eta = product(test.X, np.column_stack([model.coef for model in models]))
     eta = (eta + [model.intercept for model in models]).T
-    return metric.losses(test.y, eta if test.offset is None else eta + test.offset)
+    eta = eta if test.offset is None else eta + test.offset
+    if log_target:
+        return metric.losses(exponential(test.y), exponential(eta))
+    return metric.losses(test.y, eta)
 
 
 def _train_and_test(

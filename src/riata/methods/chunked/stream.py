@@ -1,11 +1,12 @@
 """Batches that one process reads one after another."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 from riata.methods.chunked.rows import (
     Batch,
@@ -21,6 +22,7 @@ from riata.runtime.threads import Workers
 from riata.tables.inputs import as_array
 
 _MOST_THREADS = 8  # each holds a batch, and one reader cannot feed more
+_Jobs: TypeAlias = Generator[tuple[str, Rows, Tally], None, None]
 
 ONE_PASS = (
     "X is an iterator, which can be read only once, but {} needs another pass: give a list, or an "
@@ -76,7 +78,8 @@ class Stream:
 
         jobs = self._read(read, self._shared._replace(keys=keys))
         if not self.reads_ahead or workers.free == 1:
-            return reduce(merge, (run(*job, workers) for job in jobs))
+            with closing(jobs):  # so that a progress line ends before an error is printed
+                return reduce(merge, (run(*job, workers) for job in jobs))
 
         def results(pool: ThreadPoolExecutor, threads: int) -> Iterator[Result]:
             running: deque[Future[Result]] = deque()
@@ -87,7 +90,7 @@ class Stream:
             yield from (future.result() for future in running)
 
         threads = min(workers.free, _MOST_THREADS)
-        with ThreadPoolExecutor(threads, "riata") as pool:
+        with closing(jobs), ThreadPoolExecutor(threads, "riata") as pool:
             return reduce(merge, results(pool, threads))
 
     def _items(self) -> Iterator[tuple[str, Any]]:
@@ -101,7 +104,7 @@ class Stream:
         self._spent = None if self.repeatable else ONE_PASS.format("what was asked")
         return started or self._items()
 
-    def _read(self, read: Reader, shared: Batch) -> Iterator[tuple[str, Rows, Tally]]:
+    def _read(self, read: Reader, shared: Batch) -> _Jobs:
         tally: Tally = Counter()
         start = checksum = 0
         for place, item in self._open():
@@ -143,7 +146,14 @@ class FileStream(Stream):
 
     def __init__(self, files: Any, shared: Batch) -> None:
         super().__init__((), shared)
-        self._files = files
+        self._files, self._passes = files, 0
+
+    def _read(self, read: Reader, shared: Batch) -> _Jobs:
+        self._passes += 1
+        with self._files.meter(f"pass {self._passes} over the rows") as meter:
+            for place, rows, tally in super()._read(read, shared):
+                yield place, rows, tally
+                meter.advance(rows.given)
 
     def _items(self) -> Iterator[tuple[str, Any]]:
         for path in self._files.paths:

@@ -40,6 +40,7 @@ class ReadOptions:
     lenient: Sequence[str] = ()  # ... and in these it is a missing number
     verbatim: Sequence[str] = ()  # text exactly as written, for identifiers
     ordered: Sequence[str] = ()  # dates here must not be ambiguous
+    progress: bool | None = False  # a line for each pass; None: on a terminal, if it proves long
 
     @property
     def named(self) -> list[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from riata.runtime.progress import Progress
 from riata.tables.files.census import DTYPES, Census, Types, convert, settle
 from riata.tables.files.delimited import Delimited
 from riata.tables.files.options import ReadOptions, Source
@@ -145,6 +146,17 @@ class TableFiles:
         """The rows of one of the files."""
         return _typed(self._sources[self.paths.index(path)], None, self.types, self.options)
 
+    def column(self, name: str) -> Iterator[pl.Series]:
+        """One column, batch by batch, without the cost of the others."""
+        types = replace(self.types, kinds={name: self.types.kinds[name]})
+        for source in self._sources:
+            for frame in _typed(source, None, types, self.options):
+                yield frame[name]
+
+    def meter(self, label: str) -> Progress:
+        """The progress of one pass, which is to be advanced by its rows."""
+        return Progress(self.options.progress, label, self.n_bytes // (8 * len(self.names) or 1))
+
     def pieces_by_file(self) -> list[tuple[str, Callable[[], pl.DataFrame]]]:
         """Small picklable functions that each read some of the rows, in order, with their place."""
         return [
@@ -159,6 +171,11 @@ class TableFiles:
 
     def _survey(self, kept: list[pl.DataFrame] | None) -> Types:
         """Settle the types from every cell that is in doubt; keep the raw blocks if asked."""
+        with self.meter("reading") as meter:
+            census = self._census(kept, meter)
+        return settle(census, self._sources[0])
+
+    def _census(self, kept: list[pl.DataFrame] | None, meter: Progress) -> Census:
         options, census = self.options, Census(self.names, self.options)
         as_text = [*options.categorical, *options.verbatim]
         free = ~census.among([*as_text, *options.lenient])
@@ -170,6 +187,7 @@ class TableFiles:
             with _naming(source.path):
                 for block in source.blocks(doubtful, as_text) if doubtful else ():
                     census.add(block, f"{source.path}, {source.unit} ")
+                    meter.advance(block.frame.height)
                     if kept is not None:
                         kept.append(block.frame)
             for notice in source.notices:
@@ -182,7 +200,7 @@ class TableFiles:
                     f"{source.path}: column {self.names[changed.argmax()]!r} changes between "
                     "numbers and text from the files before this one"
                 )
-        return settle(census, self._sources[0])
+        return census
 
 
 def _typed(
