@@ -14,6 +14,8 @@ from riata.methods import ridge_solve
 
 SHAPES = [(30, 5), (12, 12), (12, 11), (10, 40)]
 
+rational = np.vectorize(Fraction, otypes=[object])
+
 
 def problem(n, p, seed=0):
     rng = np.random.default_rng(seed)
@@ -39,17 +41,21 @@ def refitted_residuals(X, y, weights, penalties, intercept=True):
     return y - fits[:, 0] - (fits[:, 1:] * X).sum(axis=1)
 
 
-def rational_ridge(X, y, penalties):
-    rational = np.vectorize(Fraction, otypes=[object])
-    A = rational(np.column_stack([X, y]))
-    A = A - A.sum(axis=0) / len(y)
-    system = A[:, :-1].T @ A
-    system[np.diag_indices(len(system))] += rational(penalties)
+def rational_solve(matrix, right_side):
+    system = np.column_stack([matrix, right_side])
     for j in range(len(system)):
         pivot = system[j] / system[j, j]
         system = system - np.outer(system[:, j], pivot)
         system[j] = pivot
-    return system[:, -1].astype(float)
+    return system[:, len(system) :]
+
+
+def rational_ridge(X, y, penalties):
+    A = rational(np.column_stack([X, y]))
+    A = A - A.sum(axis=0) / len(y)
+    products = A[:, :-1].T @ A
+    products[np.diag_indices(len(products))] += rational(penalties)
+    return rational_solve(products[:, :-1], products[:, -1])[:, 0].astype(float)
 
 
 def sparse_problem(n, p, per_row=8):
@@ -157,6 +163,44 @@ def test_leave_one_out_where_a_row_is_fitted_exactly(shape):
     path, n = riata.ridge_path(X, y, [1e-12, 0]), len(y)
     expected = refitted_residuals(X, y, np.ones(n), 1e-10 * n * X.var(axis=0))
     assert_allclose(path.loo, np.mean(expected**2), rtol=1e-6)
+
+
+def rational_left_out(X, y, weights, penalty):
+    """Each row's residual over one less its leverage, with no rounding."""
+    A, w, y = rational(np.column_stack([np.ones(len(y)), X])), rational(weights), rational(y)
+    penalties = np.diag(rational(np.append(0, np.full(X.shape[1], penalty))))
+    hat = A @ rational_solve((A.T * w) @ A + penalties, A.T * w)
+    return ((y - hat @ y) / (1 - hat.diagonal())).astype(float)
+
+
+@pytest.mark.parametrize("l2", [1e-4, 1e-11])
+@pytest.mark.parametrize("kind", ["outlying row", "outlying cell", "square polynomial"])
+def test_leave_one_out_where_a_leverage_is_almost_one(kind, l2):
+    X, y, rng = problem(10, 7)
+    weights = np.append(rng.uniform(0.5, 2, 9), 0)
+    if kind == "outlying row":
+        X[0] *= 1e7
+    elif kind == "outlying cell":
+        X[1:, 0] *= 1e-7
+    else:
+        X = np.vander(rng.random(10), 9)[:, :-1]
+    expected = rational_left_out(X, y, weights, l2 * weights.sum())
+    path = riata.ridge_path(X, y, [1, l2], sample_weight=weights, standardize=False)
+    assert_allclose(path.loo_residuals()[:, 1, 0], expected, rtol=1e-6)
+    assert_allclose(path.loo[1], np.average(expected**2, weights=weights), rtol=1e-6)
+
+
+def test_wide_data_are_not_copied_to_drop_rows_of_no_weight():
+    X, y, rng = problem(60, 60_000)
+    weights = rng.uniform(0.5, 2, 60) * (np.arange(60) % 9 > 0)
+    used = weights > 0
+    expected = riata.ridge(X[used], y[used], 0.5, sample_weight=weights[used])
+    tracemalloc.start()
+    model = riata.ridge(X, y, 0.5, sample_weight=weights, n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(model.coef, expected.coef, atol=1e-12)
+    assert peak < X.nbytes / 2
 
 
 def test_leave_one_out_with_large_means_repeated_rows_and_rows_of_no_weight():

@@ -67,7 +67,10 @@ class Rows:
 
 
 class DenseRows(Rows):
-    """Reads X in strips of columns. `with_kernel` makes `A A'` in the pass that measures them."""
+    """Reads X in strips of columns. `with_kernel` makes `A A'` in the pass that measures them.
+
+    If `used` lists rows of X, A has only those, and `weights` are theirs.
+    """
 
     def __init__(
         self,
@@ -77,17 +80,18 @@ class DenseRows(Rows):
         standardize: bool,
         n_jobs: int | None,
         with_kernel: bool = False,
+        used: Ints | None = None,
     ) -> None:
-        super().__init__(X.shape, weights, centred)
+        super().__init__((len(X if used is None else used), X.shape[1]), weights, centred)
         self.X, self.n_jobs, self.standardize = X, n_jobs, standardize
+        self.used = slice(None) if used is None else used
+        heaviest = self.shares.argmax() if used is None else used[self.shares.argmax()]
         # Less one of its own rows, a constant column is exactly 0, and no mean dwarfs its spread.
-        self.anchor = (
-            X[self.shares.argmax()].astype(np.float64) if centred else np.zeros(X.shape[1])
-        )
+        self.anchor = X[heaviest].astype(np.float64) if centred else np.zeros(X.shape[1])
         self.centres, self.spreads, self.factors = np.zeros((3, X.shape[1]))
         self._kernel = self._measure(with_kernel)
         large = (np.abs(self.centres) / _TAME_MEAN > self.spreads) & (self.spreads > 0)
-        self._direct = X.dtype == np.float64 and X.flags.forc and not large.any()
+        self._direct = X.dtype == np.float64 and X.flags.forc and used is None and not large.any()
 
     def _measure(self, with_kernel: bool) -> Floats | None:
         n = self.shape[0]
@@ -128,7 +132,8 @@ class DenseRows(Rows):
                 used = buffer[: n * (columns.stop - start)]
                 strip = used.reshape(n, -1, order="F" if by_column else "C")
                 if not workers.failed:
-                    yield columns, np.subtract(self.X[:, columns], self.anchor[columns], out=strip)
+                    values = self.X[self.used, columns]
+                    yield columns, np.subtract(values, self.anchor[columns], out=strip)
 
         with Workers(self.n_jobs) as workers:
             runs = min(workers.free, p) if n * p > _CELLS_WORTH_A_THREAD else 1
@@ -155,7 +160,7 @@ class DenseRows(Rows):
         return products
 
     def columns(self, columns: Ints) -> Floats:
-        scaled = (self.X[:, columns] - self.anchor[columns]) * self.factors[columns]
+        scaled = (self.X[:, columns][self.used] - self.anchor[columns]) * self.factors[columns]
         return self.project(scaled.T * self.roots)
 
     def kernel(self) -> Floats:
@@ -194,8 +199,13 @@ def rows_of(
     centred: bool,
     standardize: bool,
     n_jobs: int | None,
-    with_kernel: bool = False,
+    for_kernel: bool = False,
 ) -> Rows:
+    """`for_kernel` leaves out the rows of weight 0, which would make `A A'` singular."""
+    used = None
+    if for_kernel and weights is not None and not weights.all():
+        used = np.flatnonzero(weights)
+        weights = weights[used]
     if isinstance(X, np.ndarray):
-        return DenseRows(X, weights, centred, standardize, n_jobs, with_kernel)
-    return SparseRows(X, weights, centred, standardize)
+        return DenseRows(X, weights, centred, standardize, n_jobs, for_kernel, used)
+    return SparseRows(X if used is None else sp.csc_array(X[used]), weights, centred, standardize)

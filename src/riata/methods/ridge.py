@@ -188,7 +188,7 @@ class RidgePath:
         formula, whole = LeaveOneOut.of(form, self.lambda2, True), passes.whole_chunk(data)
         blocks = formula.of_dual(form) if isinstance(form, Dual) else formula.blocks(whole)
         residuals = np.concatenate([block for _, block in blocks])
-        if np.isnan(residuals).any():
+        if formula.least_room and np.isnan(residuals).any():
             ((_, residuals),) = formula.carefully(whole)
         if data.weights is None or len(residuals) == len(data.y):
             return residuals

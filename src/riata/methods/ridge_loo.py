@@ -5,7 +5,9 @@ Without row i, the residual there is `r_i / (1 - h_i)`. With `A = U diag(sqrt d)
 
     r = r0 + U (keep c)        1 - h = (1 - h0) + U^2 keep
 
-No difference of nearly equal numbers then spoils the ratio as l2 goes to 0 and h goes to 1.
+No difference of nearly equal numbers then spoils the ratio as l2 goes to 0 and h goes to 1. But
+`1 - h0` is itself such a difference, and U is orthogonal only to some digits. Where that would
+show, the rows are gone through again with a QR factor of U.
 """
 
 from collections.abc import Iterator
@@ -20,6 +22,8 @@ from riata.methods.ridge_forms import Direct, Dual, Factored, Primal, Scaling
 
 _BLOCK_CELLS = 1 << 17
 _TAME_MEAN = 30.0  # in spreads
+_MOST_CAREFUL_CELLS = 20_000_000  # of U, which is then held whole
+_ACCURACY = 1e-6
 
 
 def _kept_shares(values: Floats, l2: Floats) -> Floats:
@@ -42,14 +46,16 @@ class LeaveOneOut:
     """All that a chunk of rows needs, and no more, so that it can travel to a worker."""
 
     scaling: Scaling
+    values: Floats
     components: Floats
     keep: Floats
     shrunk: Floats  # keep c, as (rank, k * outputs)
     rounding: float  # a row with 1 - h0 and r0 below this is fitted exactly by least squares
     projection: Floats  # from centred rows of X to rows of U / sqrt(w), in the primal form
+    least_room: float  # a smaller 1 - h has too few digits, and gives NaN: then use `carefully`
 
     @classmethod
-    def of(cls, form: Direct, l2: Floats) -> "LeaveOneOut":
+    def of(cls, form: Direct, l2: Floats, in_memory: bool) -> "LeaveOneOut":
         values, scaling = form.spectrum.values, form.scaling
         keep, components = _kept_shares(values, l2), form.components
         shrunk = keep[:, :, None] * components[:, None]
@@ -64,7 +70,9 @@ class LeaveOneOut:
         rounding = float(np.clip(16 * EPSILON * condition, 1e-14, 1e-8))
         if len(values) == scaling.count - scaling.centred and not form.spectrum.floor:
             rounding = np.inf
-        return cls(scaling, components, keep, shrunk, rounding, projection)
+        fits = in_memory and scaling.count * len(values) <= _MOST_CAREFUL_CELLS
+        least_room = rounding / _ACCURACY if fits and isinstance(form, Primal) else 0.0
+        return cls(scaling, values, components, keep, shrunk, rounding, projection, least_room)
 
     def residuals(self, scores: Floats, y: Floats, shares: Floats) -> Floats:
         """(rows, k, outputs), from rows of `U / sqrt(w)`, which are overwritten, and centred y."""
@@ -81,10 +89,16 @@ class LeaveOneOut:
         residuals = residuals.reshape(*room.shape, -1)
         residuals += plain[:, None]
         residuals /= room[:, :, None]
+        close = np.flatnonzero(slack < self.least_room)
+        residuals[close[room[close, -1] < self.least_room]] = np.nan
         return residuals
 
     def blocks(self, chunk: Chunk) -> Iterator[tuple[Floats, Floats]]:
         """In the primal form, a few rows at a time: their shares of the weight, and residuals."""
+        for scores, y, shares in self._scores(chunk):
+            yield shares, self.residuals(scores, y, shares)
+
+    def _scores(self, chunk: Chunk) -> Iterator[tuple[Floats, Floats, Floats]]:
         scaling, dense = self.scaling, isinstance(chunk.X, np.ndarray)
         X, y = chunk.X if dense else chunk.X.tocsr(), chunk.target.reshape(len(chunk.y), -1)
         shares = (np.ones(len(y)) if chunk.weights is None else chunk.weights) / scaling.weight
@@ -97,7 +111,26 @@ class LeaveOneOut:
             scores = (block - scaling.centres if dense or large else block) @ self.projection
             if large or not dense:
                 scores -= remainder
-            yield shares[rows], self.residuals(scores, y[rows] - scaling.y_centres, shares[rows])
+            yield scores, y[rows] - scaling.y_centres, shares[rows]
+
+    def carefully(self, whole: Chunk) -> Iterator[tuple[Floats, Floats]]:
+        """`blocks` for all the rows at once, leaving out those of weight 0."""
+        scores, y, shares = map(np.concatenate, zip(*self._scores(whole), strict=True))
+        used, first = shares > 0, int(self.scaling.centred)
+        roots = np.sqrt(shares[used, None])
+        # The best-known vectors go first, so that their errors are taken out of the others.
+        Q = np.linalg.qr(np.hstack([roots[:, :first], roots * scores[used, ::-1]]))[0]
+        U, z = Q[:, first:][:, ::-1], roots * y[used]
+        plain, slack = _outside(Q, z), 1 - np.einsum("ij,ij->i", Q, Q)
+        close = np.flatnonzero(slack < 1e-2)
+        # 1 - h0 is also the squared length of what the row's indicator has outside the span.
+        outside = _outside(Q, np.equal.outer(np.arange(len(Q)), close).astype(np.float64))
+        growth = np.sqrt(self.values.max(initial=0.0) / self.values)  # of rounding, in each of U
+        outside *= np.linalg.norm(outside, axis=0) > 16 * EPSILON * (1 + np.abs(U[close]) @ growth)
+        plain[close], slack[close] = outside.T @ plain, np.square(outside).sum(axis=0)
+        shrunk = self.keep[:, :, None] * (U.T @ z)[:, None]
+        room = (slack[:, None] + np.square(U) @ self.keep) * roots
+        yield shares[used], (plain[:, None] + np.tensordot(U, shrunk, 1)) / room[:, :, None]
 
     def of_dual(self, form: Dual) -> Iterator[tuple[Floats, Floats]]:
         """The same in the dual form, whose eigenvectors are U."""
@@ -107,6 +140,13 @@ class LeaveOneOut:
 
     def errors(self, chunk: Chunk) -> Floats:
         return weighted_squares(self.blocks(chunk))
+
+
+def _outside(Q: Floats, vectors: Floats) -> Floats:
+    """What lies outside the span of Q. A second projection removes the first one's rounding."""
+    for _ in range(2):
+        vectors = vectors - Q @ (Q.T @ vectors)
+    return vectors
 
 
 def weighted_squares(blocks: Iterator[tuple[Floats, Floats]]) -> Floats:

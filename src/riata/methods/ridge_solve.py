@@ -43,17 +43,6 @@ def ridge_form(
         return Factored(triangle, data.n_columns, fit_intercept, standardize)
 
 
-def ridge_coefficients(
-    data: Data, l2: Floats, *, standardize: bool, fit_intercept: bool, n_jobs: int | None
-) -> tuple[Floats, Floats, Floats]:
-    """For one response: intercepts (k,), coefficients (k, p) in the user's units, and `kkt`."""
-    options = {"standardize": standardize, "fit_intercept": fit_intercept, "only": len(l2) == 1}
-    form = ridge_form(data, float(l2.min()), n_jobs=n_jobs, **options)
-    with blas_threads(n_jobs):
-        intercepts, coefs, kkt = form.solve(l2)
-    return intercepts[:, 0], coefs[:, 0], kkt
-
-
 def column_facts(data: Data, form: Form) -> dict[str, Floats]:
     """A Model's `means` and `scales`, which are about the mean even without an intercept."""
     if form.scaling.centred:
@@ -81,13 +70,13 @@ def _in_memory(
         return _primal(data, least, only, standardize, centred, n_jobs)
 
     passes.check_unused_rows(data)
-    used = data if data.weights is None or n == len(data.y) else data.take(data.weights > 0)
-    rows = rows_of(used.X, used.weights, centred, standardize, n_jobs, with_kernel=True)
-    if not squares_in_range(used.X, rows.spreads):
+    rows = rows_of(data.X, data.weights, centred, standardize, n_jobs, for_kernel=True)
+    if not squares_in_range(data.X, rows.spreads):
         data.check_finite()
         return None
-    y = Chunk(used.X, used.y, offset=used.offset).target.reshape(n, -1)
-    weight = float(n if used.weights is None else used.weights.sum())
+    target = Chunk(data.X, data.y, offset=data.offset).target
+    y = (target if data.weights is None else target[data.weights > 0]).reshape(n, -1)
+    weight = float(n if data.weights is None else data.weights.sum())
     if iterate:
         assert isinstance(rows, SparseRows)
         iterative = Iterative(rows, y, weight, n_jobs)
