@@ -79,6 +79,18 @@ def test_copies_within_a_group_add_no_certainty():
     np.testing.assert_allclose(copied.table()["se"], once["se"])
 
 
+def test_one_held_out_group_separates_no_methods():
+    X, y = regression(60, 5)
+    groups = np.arange(60) // 20
+    result = riata.compare(X, y, test=groups == 2, groups=groups, methods=["ols", "lasso"])
+    assert np.isnan(result.table()["se"]).all()
+    assert result.table()["difference"].max() > 0
+    assert result.tied == ["ols", "lasso"]
+    assert "no standard error" in repr(result)
+    assert '"se": null' in json.dumps(result.to_dict(), allow_nan=False)
+    assert len(result.plot().containers) == 1
+
+
 def test_tuning_keeps_groups_together():
     rng, rows = np.random.default_rng(0), np.repeat(np.arange(20), 3)
     X, y = rng.normal(size=(20, 50))[rows], rng.normal(size=20)[rows]

@@ -205,6 +205,14 @@ def test_no_bound_is_given_where_the_theorem_does_not_hold(options):
     assert np.isnan(bounds).all()
 
 
+def test_no_bound_is_given_when_screening_may_have_parted_a_pair():
+    X, y = grouped()
+    model = riata.lars_en(X, y, 1.0, screen=1).at(fraction=1)
+    bounds = riata.correlated_groups(model, X, y).pairs()["bound"]
+    assert len(bounds)
+    assert np.isnan(bounds).all()
+
+
 @pytest.mark.filterwarnings("ignore::riata.DataWarning")
 def test_groups_of_a_table_do_not_pair_a_column_with_itself():
     X, y = grouped()

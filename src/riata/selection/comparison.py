@@ -32,18 +32,19 @@ class Comparison:
     clusters: Ints  # rows of one group are not independent, and count as one
 
     def _summary(self, values: Floats) -> tuple[Floats, Floats]:
-        """The weighted mean of each row of `values`, and its standard error."""
+        """The weighted mean of each row of `values`, and its standard error: NaN of one cluster."""
         shares, count = self.weights / self.weights.sum(), int(self.clusters.max()) + 1
         means = values @ shares
         totals = [np.bincount(self.clusters, row) for row in (values - means[:, None]) * shares]
         spreads = np.hypot.reduce(totals, axis=1, initial=0.0)
-        return means, spreads * np.sqrt(count / max(count - 1, 1))
+        return means, spreads * (np.sqrt(count / (count - 1)) if count > 1 else np.nan)
 
     @cached_property
     def _figures(self) -> dict[str, Any]:
         error, se = self._summary(self.losses)
         difference, paired_se = self._summary(self.losses - self.losses[error.argmin()])
-        tied = difference <= paired_se + 1e-9 * error.min()  # methods may agree but for rounding
+        # Methods may agree but for rounding; and with no standard error, none can be told apart.
+        tied = ~(difference > paired_se + 1e-9 * error.min())
         return {
             "error": error,
             "se": se,
@@ -93,6 +94,8 @@ class Comparison:
         verdict = (
             f"tied within one paired standard error: {others}" if others else "no other is tied"
         )
+        if not self.clusters.any():
+            verdict = "one held-out row or group gives no standard error, so all count as tied"
         return [
             f"error is {self.metric} on {self.scored_on}",
             f"best: {self.best}; {verdict}",
@@ -108,6 +111,8 @@ class Comparison:
         """Everything but the models, ready for JSON."""
         rows = self.table().rows()
         for row in rows:
+            if not self.clusters.any():
+                row["se"] = row["difference_se"] = None
             row["parameters"] = self.parameters[row["method"]]
             row["columns"] = self.columns(row["method"])
         verdict = {"best": self.best, "tied": self.tied, "skipped": self.skipped}

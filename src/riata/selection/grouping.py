@@ -156,7 +156,7 @@ def _bounds(model: Model, data: Data | None, correlations: Floats) -> Floats:
         and model.coef.ndim == 1
         and model.method in ("lasso", "elastic net", "ridge")
         and all(settings.get(name, True) for name in ("standardize", "fit_intercept"))
-        and not any(settings.get(name) for name in ("penalty_factors", "bounded"))
+        and not any(settings.get(name) for name in ("penalty_factors", "bounded", "screen"))
     )
     if data is None or not covered:
         return np.full(len(correlations), np.nan)
