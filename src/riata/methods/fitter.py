@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Bools, Floats, Ints
+from riata.arrays import Bools, Floats, Ints, Matrix, Sparse
 from riata.design.chunks import ArrayChunks, Chunk
 from riata.design.moments import Moments
 from riata.errors import AccuracyWarning
@@ -20,7 +20,7 @@ from riata.solver.problem import ALL_ROWS, Fits, Problem
 from riata.solver.rows import RowSource
 from riata.solver.summaries import SummarySource
 from riata.solver.view import Source
-from riata.tables.inputs import canonical_csc
+from riata.tables.inputs import blocks, canonical_csc
 
 Report = Callable[[int], None]  # hears how many more points are solved
 
@@ -129,9 +129,7 @@ class Fitter:
                 return batch.solve(self.source, own, report)
             X, weights = self.data.X, weights_of(split)
             T = self._adjustment(X.T @ (weights / weights.sum())) if self.data.encoding else None
-            if T is not None:
-                X = X @ T if isinstance(X, np.ndarray) else canonical_csc(X @ T)
-            data = replace(self.data, X=X, weights=weights, encoding=None)
+            data = replace(self.data, X=adjusted(X, T), weights=weights, encoding=None)
             fitter = Fitter(data, self.fit_intercept, self.workers, len(own) * len(own[0].l1))
             solved = fitter.solve(own, report)
             return [replace(fits, scaling=replace(fits.scaling, adjustment=T)) for fits in solved]
@@ -139,6 +137,13 @@ class Fitter:
         splits = sorted({problem.left_out for problem in problems})
         results = dict(zip(splits, map(iter, self.workers.map(solve_split, splits)), strict=True))
         return [next(results[problem.left_out]) for problem in problems]
+
+
+def adjusted(X: Matrix, T: Sparse | None) -> Matrix:
+    """X as some training rows alone would encode it, given their `Encoding.adjustment`."""
+    if T is None:
+        return X
+    return X @ T if isinstance(X, np.ndarray) else canonical_csc(X @ T)
 
 
 def warn_of_misses(missed: Bools, kkt: Floats, lambdas: Floats, where: str = "") -> None:
@@ -157,8 +162,12 @@ def warn_of_misses(missed: Bools, kkt: Floats, lambdas: Floats, where: str = "")
 
 def _underflows(data: Data, columns: Ints) -> Any:
     """Which of these columns, whose squared deviations are all 0, are too small to be squared."""
-    if not isinstance(data.X, np.ndarray):
-        sizes = abs(data.X[:, columns]).max(axis=0).toarray().ravel()
-    else:
-        sizes = np.abs(data.X[:1000, columns].astype(np.float64)).max(axis=0)
+    X, sizes = data.X, np.zeros(len(columns))
+    used = np.ones(len(data.y), bool) if data.weights is None else data.weights > 0
+    if not isinstance(X, np.ndarray):
+        sizes = abs(X[:, columns][used]).max(axis=0).toarray().ravel()
+    elif X.dtype.kind == "f" and X.dtype.itemsize >= 8:  # nothing else holds numbers so small
+        for rows in blocks(len(X), len(columns)):
+            block = np.abs(X[rows, columns])
+            sizes = np.maximum(sizes, block.max(axis=0, where=used[rows, None], initial=0.0))
     return (sizes > 0) & (sizes < 1e-140)

@@ -9,7 +9,7 @@ from riata.arrays import Bools, Floats, Ints
 from riata.design.chunks import Chunk
 from riata.errors import SeparationError
 from riata.families import FAMILIES
-from riata.methods.fitter import Fitter
+from riata.methods.fitter import Fitter, adjusted
 from riata.methods.options import Options
 from riata.solver.basis import Basis
 from riata.solver.engine import GramEngine, Points
@@ -18,7 +18,6 @@ from riata.solver.optimality import LOWER, measure
 from riata.solver.problem import ALL_ROWS, Fits, Scaling, Steps, to_solver_units, to_user_units
 from riata.solver.rows import RowSource, RowView
 from riata.solver.view import View
-from riata.tables.inputs import canonical_csc
 
 Result = TypeVar("Result")
 Solution: TypeAlias = tuple[Ints, Floats]  # variables, and their values in the solver's units
@@ -32,10 +31,8 @@ _CERTAIN = 1e-9  # of a row's weighted curvature; at that bound, a separated row
 
 def row_view(fitter: Fitter, scaling: Scaling, weights: Floats | None) -> RowView:
     """The rows under these weights, standardised as a fit to them was."""
-    data, X = fitter.data, fitter.data.X
-    if (T := scaling.adjustment) is not None:
-        X = X @ T if isinstance(X, np.ndarray) else canonical_csc(X @ T)
-    rows = Chunk(X, data.y, weights, data.offset)
+    data = fitter.data
+    rows = Chunk(adjusted(data.X, scaling.adjustment), data.y, weights, data.offset)
     source = RowSource(rows, FAMILIES[data.family], fitter.fit_intercept, fitter.workers)
     return RowView(source, scaling, source.weights(ALL_ROWS))
 

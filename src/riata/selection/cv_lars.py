@@ -9,7 +9,7 @@ import numpy as np
 
 from riata.arrays import Floats, Sparse
 from riata.methods.data import Data
-from riata.methods.fitter import Fitter
+from riata.methods.fitter import Fitter, adjusted
 from riata.methods.knots import Knots, expected_knots, full_norm, warn_if_inexact
 from riata.methods.lars import lars_options, lars_problem, squared_loss_data
 from riata.methods.options import Options
@@ -23,7 +23,6 @@ from riata.selection.validation import Validator
 from riata.solver.lars import LarsProblem, Trace, trace
 from riata.solver.problem import ALL_ROWS, Fits
 from riata.solver.rows import RowSource
-from riata.tables.inputs import canonical_csc
 
 PAPER_LAMBDA2 = (0.0, 0.01, 0.1, 1.0, 10.0, 100.0)
 
@@ -196,9 +195,7 @@ class Search:
             return data, None
         train = data.take(folds.pairs[split][0] if folds.labels is None else folds.labels != split)
         T = data.encoding.adjustment(train.moments[0]) if data.encoding else None
-        X = train.X if T is None else train.X @ T
-        X = X if isinstance(X, np.ndarray) else canonical_csc(X)
-        return replace(train, X=X, encoding=None), T
+        return replace(train, X=adjusted(train.X, T), encoding=None), T
 
     def _steps(self, last: int) -> Floats:
         return np.append(_STEPS[: _STEPS.searchsorted(last)], last)
