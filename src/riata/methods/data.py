@@ -1,7 +1,7 @@
 """The one door for users' data: checked, encoded, and in the forms that the methods expect."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Data:
-    """Training data. The arrays may be the user's own, and must never be written to."""
+    """Training data. X may be the user's own array, and must never be written to."""
 
     X: Matrix  # an array of any real dtype and order, or a canonical float64 csc_array
     y: Floats  # (n,); 0 and 1 for two classes; (n, outputs) for several responses or classes
@@ -34,6 +34,7 @@ class Data:
     index: Any = None  # of the input's rows, if they came from pandas
     target: str | None = None
     output_names: list[str] | None = None
+    glimpse: Array | None = field(default=None, init=False)  # some of X's cells, as they were given
     chunks: ClassVar[Any] = None  # only data that come in batches have these
 
     def __repr__(self) -> str:
@@ -66,6 +67,19 @@ class Data:
     def check_finite(self) -> None:
         inputs.require_finite(self.X, "X")
 
+    @property
+    def is_intact(self) -> bool:
+        """Whether X looks as it was given. Rescaling, refilling or shuffling it in place shows."""
+        return self.glimpse is None or np.array_equal(self.glimpse, _some_cells(self.X))
+
+    def require_intact(self, unchanged: bool = True) -> None:
+        """Call before reading X again for an earlier result; `unchanged` is other evidence."""
+        if not (unchanged and self.is_intact):
+            raise ValueError(
+                "X has been changed since the fit, and this needs its rows as they were: "
+                "fit again, or fit on a copy of X"
+            )
+
     def align(self, values: Any, name: str) -> Array:
         """Values given for each row of the input, cut down to the rows that were kept."""
         count = len(self.y if self.kept is None else self.kept)
@@ -94,12 +108,15 @@ class Data:
     def per_column(self, value: Any, name: str, default: float) -> Floats:
         """A number for each column of X, from one for all, a sequence, or a dict by column."""
         result = np.full(self.n_columns, default, dtype=np.float64)
-        if inputs.row_index(value) is not None and value.index.dtype.kind not in "iu":
+        labels = inputs.row_index(value)
+        if labels is not None and list(labels) != list(range(len(labels))):
             value = value.to_dict()  # a pandas series, labelled by column
         if isinstance(value, Mapping):
             places = [(self.positions(column, name), item) for column, item in value.items()]
             # What is said of one level outranks what is said of its whole column.
             for place, item in sorted(places, key=lambda entry: entry[0].start - entry[0].stop):
+                if np.shape(item) not in ((), result[place].shape):
+                    raise ValueError(f"{name} must give one number for a column, not {item!r}")
                 result[place] = inputs.as_floats(item, name)
         elif value is not None:
             result[:] = self._in_order(value, name)
@@ -141,6 +158,8 @@ class Data:
     def matrix(self, X: Any) -> Matrix:
         """New rows, checked and encoded like the training rows."""
         X = prediction_matrix(X, self.n_columns, self.encoding)
+        if inputs.is_sparse(X) and X.format != "csc":
+            X = X.tocsr()  # not every format can pick columns
         inputs.require_finite(X, "X")
         return X
 
@@ -161,6 +180,13 @@ class Data:
             "statistics": counts | fields.pop("statistics", {}),
         }
         return Model(intercept, coef, **known | fields)
+
+
+def _some_cells(X: Matrix) -> Array:
+    """A few hundred of X's cells, evenly spread."""
+    if isinstance(X, np.ndarray):
+        return X[:: len(X) // 16 + 1, :: X.shape[1] // 16 + 1]
+    return np.asarray(X.data[:: X.nnz // 256 + 1])
 
 
 def column_moments(X: Matrix, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -202,6 +228,7 @@ def prepare(
     name columns to be treated so whatever they look like, and `drop` columns to leave out.
     `two_classes` reads a Gaussian response as two labels, to be fitted by squared loss.
     `chunked` allows X to come in batches, for the methods that can fit those.
+    X is not copied, but y, the weights and the offset are: the user may go on to change them.
     """
     batched = X.chunks is not None if isinstance(X, Data) else is_batched(X)
     if batched and not chunked:
@@ -245,7 +272,7 @@ def prepare(
     if not several_outputs or labelled or family != "gaussian" or values.ndim != 2:
         values = inputs.as_vector(values, "y")
     _name_outputs(data, y, values)
-    data.y = values if labelled else response.numeric_response(values)
+    data.y = values if labelled else response.numeric_response(values).copy()
     if frame is not None:
         _find_responses(data)
     if sample_weight is not None:
@@ -262,6 +289,7 @@ def prepare(
         data.X = inputs.canonical_csc(X)
     if check_finite and frame is None:
         data.check_finite()
+    data.glimpse = _some_cells(data.X).copy()
     return data
 
 
@@ -305,7 +333,7 @@ def _weights(data: Data, given: Any) -> Floats:
         raise ValueError(f"{name} is zero in every row; at least one must be positive")
     if weights.max() > np.finfo(float).max / len(weights):
         raise ValueError(f"{name} is too large to add up in row {np.argmax(placed)}; rescale it")
-    return weights
+    return weights.copy()
 
 
 def _code_response(data: Data, labelled: bool) -> None:
@@ -325,4 +353,4 @@ def _offset(data: Data, given: Any) -> Floats:
         raise ValueError(f"offset must have a column for each class, but has shape {values.shape}")
     offset = inputs.shaped_offset(values, data.y.shape[1] if data.y.ndim == 2 else None)
     inputs.require_finite(_at_input_rows(data, offset), "offset")
-    return np.ascontiguousarray(offset)
+    return offset.copy()

@@ -11,6 +11,7 @@ from riata.methods.data import Data
 from riata.solver.problem import ALL_ROWS, Penalty, Problem
 
 MOST_LAMBDAS = 100_000
+_MIXTURES = ("l1_ratio", "lambda2")
 _LEAST_RATIO = 1e-3  # ridge zeroes nothing, so its grid starts where this l1_ratio's would
 
 
@@ -128,7 +129,10 @@ def checked_options(
 def number(value: Any, name: str, most: float = np.inf) -> float:
     """A finite number from 0 to `most`."""
     if not isinstance(value, float | Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            return number(value.item(), name, most)
+        hint = "; cv_path takes a list" * (name in _MIXTURES and isinstance(value, list | tuple))
+        raise TypeError(f"{name} must be a number, not {value!r}{hint}")
     if not (0 <= value <= most and value < np.inf):  # type: ignore[operator]
         allowed = "finite and not negative" if most == np.inf else f"between 0 and {most:g}"
         raise ValueError(f"{name} must be {allowed}, not {value!r}")

@@ -62,8 +62,8 @@ def coefficients(model: "Model", zeros: bool) -> Table:
     names = model.feature_names
     columns: dict[str, Any] = {"term": [names[term] for term in terms]}
     if model.coef.ndim == 2:
-        labels = _output_labels(model)
-        columns["output" if model.classes is None else "class"] = [labels[k] for k in outputs]
+        heading, labels = _outputs(model)
+        columns[heading] = [labels[k] for k in outputs]
     columns["coefficient"] = coef[outputs, terms]
     if standardised is not None:
         columns["standardised"] = standardised
@@ -78,10 +78,11 @@ def coefficients(model: "Model", zeros: bool) -> Table:
     return Table(columns)
 
 
-def _output_labels(model: "Model") -> list[Any]:
+def _outputs(model: "Model") -> tuple[str, list[Any]]:
+    """What the rows of `coef` are, and the label of each."""
     if model.classes is not None:
-        return list(model.classes.tolist())
-    return model.output_names or [f"y{output}" for output in range(len(model.coef))]
+        return "class", model.classes.tolist()
+    return "output", model.output_names or [f"y{output}" for output in range(len(model.coef))]
 
 
 def _facts(model: "Model") -> list[str]:
@@ -94,8 +95,9 @@ def _facts(model: "Model") -> list[str]:
     if model.needs_offset:
         lines.append("fitted with an offset, which prediction needs too")
     settings = dict(model.settings)
-    if "corrected" in settings:
-        settings["estimate"] = "corrected" if settings.pop("corrected") else "naive (not corrected)"
+    corrected = settings.pop("corrected", None)
+    if corrected is not None and model.family == "gaussian":  # no other family has the choice
+        settings["estimate"] = "corrected" if corrected else "naive (not corrected)"
     fit = {} if model.inference is None else {k: getattr(model.inference, k) for k in _FIT_FIGURES}
     for facts in (settings, {k: v for k, v in model.statistics.items() if k not in fit}, fit):
         shown = {k: v for k, v in facts.items() if isinstance(v, str | int | float | np.generic)}
@@ -116,7 +118,8 @@ def _sections(model: "Model") -> list[tuple[str, Table]]:
     elif model.coef.ndim == 1:
         sections = [(f"intercept {format_value(model.intercept)}", Table({}))]
     else:
-        sections = [("", Table({"output": _output_labels(model), "intercept": model.intercept}))]
+        heading, labels = _outputs(model)
+        sections = [("", Table({heading: labels, "intercept": model.intercept}))]
     table = model.table()
     if "reliable" not in table:
         return [*sections, ("", table)]

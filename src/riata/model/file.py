@@ -115,7 +115,14 @@ def _model(document: dict[str, Any]) -> Model:
         from riata.model.inference import Inference
 
         fields["inference"] = Inference.from_dict(document["inference"])
-    return Model(**fields)
+    model = Model(**fields)
+    if model.output_names and len(model.output_names) != len(np.atleast_2d(model.coef)):
+        raise ValueError("output_names does not name each row of coef")
+    if fields["classes"] and len(set(fields["classes"])) < len(fields["classes"]):
+        raise ValueError("classes holds a label twice")
+    if model.scales is not None and (model.scales < 0).any():
+        raise ValueError("scales holds a negative number")
+    return model
 
 
 def _plain(value: Any) -> Any:

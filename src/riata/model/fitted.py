@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Matrix
 from riata.model import describe
-from riata.model.links import MEANS, exponential
+from riata.model.links import MEANS, exponential, likeliest, probabilities
 from riata.model.product import product
 from riata.tables.batches import is_batched, map_batches
 from riata.tables.inputs import (
@@ -152,18 +153,13 @@ class Model:
         eta = self.decision_function(X, offset)
         if self.classes is None:
             return exponential(eta) if self.log_target else MEANS[self.family](eta)
-        cut = 0.5 if self.family == "gaussian" else 0.0
-        chosen = eta.argmax(axis=1) if eta.ndim == 2 else (eta > cut).astype(np.intp)
-        return np.take(self.classes, chosen)
+        return np.take(self.classes, likeliest(self.family, eta, eta.ndim == 2))
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each of `classes`, in that order: (n, classes)."""
-        if self.family not in ("binomial", "multinomial"):
-            raise ValueError(f"only binomial and multinomial give probabilities, not {self.family}")
         if is_batched(X):
             return cast(Floats, map_batches(self.predict_proba, X, offset))
-        eta = self.decision_function(X, offset)
-        return MEANS[self.family](eta if eta.ndim == 2 else np.column_stack([-eta, eta]))
+        return probabilities(self.family, self.decision_function(X, offset))
 
     def predict_interval(
         self,
@@ -245,6 +241,8 @@ def add_offset(eta: Floats, offset: Any, needed: bool, index: Any = None) -> Flo
         if needed:
             raise ValueError("offset is required, because the model was fitted with one")
         return eta
+    if isinstance(offset, Real):
+        offset = np.full(len(eta), offset)
     values = per_row(offset, "offset", len(eta), index)
     values = shaped_offset(values, eta.shape[1] if eta.ndim == 2 else None)
     require_finite(values, "offset")

@@ -1,10 +1,10 @@
-"""Each family's mean as a function of the linear predictor. None of them overflows."""
+"""Means, probabilities and classes as functions of the linear predictor. None overflows."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from riata.arrays import Floats
+from riata.arrays import Floats, Ints
 
 _LARGEST_EXPONENT = 709.0  # exp(710) is past the largest float
 
@@ -34,3 +34,17 @@ MEANS: dict[str, Callable[[Floats], Floats]] = {
     "multinomial": softmax,
     "poisson": exponential,
 }
+
+
+def likeliest(family: str, eta: Floats, several: bool) -> Ints:
+    """The number of the class predicted. `several` predictors lie along the last axis."""
+    if several:
+        return np.asarray(eta.argmax(axis=-1))
+    return (eta > (0.5 if family == "gaussian" else 0.0)).astype(np.int64)
+
+
+def probabilities(family: str, eta: Floats) -> Floats:
+    """The probability of each class, along the last axis."""
+    if family not in ("binomial", "multinomial"):
+        raise ValueError(f"only binomial and multinomial give probabilities, not {family}")
+    return MEANS[family](eta if family == "multinomial" else np.stack([-eta, eta], axis=-1))

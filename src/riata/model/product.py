@@ -15,6 +15,8 @@ def product(X: Matrix, coef: Floats) -> Floats:
     # NaN and infinity survive a product, even with 0: X needs a look only if they show.
     if not np.isfinite(result).all():
         require_finite(X, "X")
+        if not np.isfinite(coef).all():
+            raise ValueError("the model's coef has a missing or infinite value")
         row = np.argwhere(~np.isfinite(result))[0, 0]
         raise ValueError(f"X has values in row {row} so large that the prediction overflows")
     return result

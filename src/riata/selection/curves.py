@@ -15,7 +15,7 @@ from riata.selection.folds import Folds
 from riata.selection.metrics import Metric, choose, summarise
 from riata.selection.validation import held_out_predictors
 from riata.solver.problem import Fits
-from riata.tables.tidy import Table
+from riata.tables.tidy import Table, counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +63,18 @@ class Curve:
     def losses(self) -> Floats:
         """`mean`, turned so that less is better."""
         return 1 - self.mean if self.metric.greater_is_better else self.mean
+
+    def __repr__(self) -> str:
+        return f"<riata Curve: {self.headline(self.path.lambdas[self.index_1se])}>"
+
+    def headline(self, lambda_1se: float) -> str:
+        best = self.index_min
+        label = ", ".join(f"{name} {value:g}" for name, value in self.label.items())
+        return (
+            f"{label}, lambda_min {self.path.lambdas[best]:.3g} "
+            f"({counted(self.path.sizes[best], 'column')}), lambda_1se {lambda_1se:.3g}, "
+            f"{self.metric.name} {self.mean[best]:.4g} +/- {self.se[best]:.2g}"
+        )
 
     def index(self, rule: str) -> int:
         if rule not in ("min", "1se"):
@@ -150,6 +162,7 @@ class CrossValidation:
             return curve.left_out[index].copy()  # type: ignore[no-any-return]
         if self.folds is None:
             raise ValueError("out-of-fold predictions need folds of rows that are in memory")
+        data.require_intact()
         totals, counts = np.zeros(data.y.shape), np.zeros(data.y.shape)
         chunk = Chunk(data.X, data.y, offset=data.offset)
         for fits, (_, rows) in zip(curve.fold_fits, self.folds.splits(), strict=True):
@@ -193,13 +206,7 @@ class CrossValidation:
         )
 
     def __repr__(self) -> str:
-        best = self.winner.index_min
-        label = ", ".join(f"{name} {value:g}" for name, value in self.winner.label.items())
-        return (
-            f"<riata.CrossValidation: {label}, lambda_min {self.lambda_min:.3g} "
-            f"({self.path.sizes[best]} columns), lambda_1se {self.lambda_1se:.3g}, "
-            f"{self.metric.name} {self.mean[best]:.4g} +/- {self.se[best]:.2g}>"
-        )
+        return f"<riata.CrossValidation: {self.winner.headline(self.lambda_1se)}>"
 
     def _repr_html_(self) -> str:
         return self.mixtures()._repr_html_()

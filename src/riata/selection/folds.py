@@ -1,6 +1,5 @@
 """Turns every form of `cv` into folds."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
@@ -11,7 +10,7 @@ import numpy as np
 from riata.arrays import Array, Bools, Floats, Ints
 from riata.design.dealing import DEFAULT_SEED as DEFAULT_SEED
 from riata.design.dealing import check_count, deal, deal_groups, require_classes, strata_of, tally
-from riata.errors import DataWarning
+from riata.tables.inputs import notify, row_index
 
 if TYPE_CHECKING:
     from riata.methods.data import Data
@@ -90,6 +89,9 @@ def folds_for(
 ) -> Folds:
     """The folds of `data`, stratified by its classes. `cv` and `groups` follow the input rows."""
     n_rows = len(data.y)
+    for name, labels in ("cv", cv), ("groups", groups):
+        if row_index(labels) is not None:
+            data.align(labels, name)  # refuses a series whose rows are not X's
     if data.kept is not None:
         cv = _without_dropped_rows(cv, data.kept)
         if groups is not None:
@@ -102,6 +104,8 @@ def folds_for(
         return make_folds(cv, n_rows, strata=strata, groups=groups, seed=seed, **given)
 
     folds = make(cv)
+    if data.family == "poisson":
+        _require_counts(folds, data)
     if strata is None or data.classes is None:
         return folds
     training, held_out = _class_counts(folds, strata, data.weights)
@@ -111,14 +115,22 @@ def folds_for(
             folds = make(count)
             training, held_out = _class_counts(folds, strata, data.weights)
             if held_out.all():
-                message = f"AUC needs both classes in every fold: using {count} folds, not {cv}"
-                warnings.warn(message, DataWarning, stacklevel=3)
+                notify(f"AUC needs both classes in every fold: using {count} folds, not {cv}")
                 break
     if data.family != "gaussian":
         require_classes(training, data.classes)
     if needs_both:
         require_classes(held_out, data.classes, "held-out")
     return folds
+
+
+def _require_counts(folds: Folds, data: "Data") -> None:
+    counted = _class_counts(folds, (data.y > 0).astype(np.int64), data.weights)[0][:, -1]
+    if not counted.all():
+        raise ValueError(
+            f"cv: y is 0 in every training row of fold {counted.argmin()}, so that fit has no "
+            "finite optimum; cross-validation needs counts above 0 in two folds"
+        )
 
 
 def forward_splits(times: Any, count: int) -> list[Split]:
@@ -138,6 +150,8 @@ def forward_splits(times: Any, count: int) -> list[Split]:
 
 
 def _is_splitter(cv: Any) -> bool:
+    if isinstance(cv, type):
+        raise TypeError(f"cv must be an instance, such as {cv.__name__}(), not the class itself")
     return hasattr(cv, "split") and not isinstance(cv, str | bytes)
 
 
@@ -153,6 +167,8 @@ def _is_pairs(cv: Any) -> bool:
 
 
 def _per_row(values: Any, name: str, n_rows: int) -> Array:
+    if isinstance(values, str):
+        raise TypeError(f"{name} must be a label for each row, not the name {values!r}")
     array = np.asarray(values)
     if array.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from riata.arrays import Floats
 from riata.families import FAMILIES
+from riata.model.links import likeliest
 
 METRICS = ("deviance", "mse", "mae", "misclassification", "auc")
 
@@ -46,11 +47,10 @@ class Metric:
         if self.name == "deviance":
             return family.deviance(y, eta)
         if self.name == "misclassification":
-            if self.family == "multinomial":
-                return np.asarray(eta.argmax(axis=-1) != y.argmax(axis=-1), dtype=np.float64)
             self._require_two_classes(y)
-            cut = 0.5 if self.family == "gaussian" else 0.0
-            return np.asarray((eta > cut) != (y > 0.5), dtype=np.float64)
+            several = self.family == "multinomial"
+            observed = y.argmax(axis=-1) if several else y
+            return np.asarray(likeliest(self.family, eta, several) != observed, dtype=np.float64)
         errors: Floats = family.mean(eta) - y
         with np.errstate(over="ignore"):
             (np.square if self.name == "mse" else np.abs)(errors, out=errors)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.methods.fitter import Fitter, Report, warn_of_misses
+from riata.methods.fitter import Report, warn_of_misses
 from riata.methods.options import number
 from riata.methods.path import Path
 from riata.methods.refit import refit, row_view
@@ -65,7 +65,7 @@ class RelaxedPath(Path):
         lambdas = np.array([number(lam, "lam")])
         data, options = self.data, replace(self.options, max_features=None)
         with Workers(options.n_jobs) as workers:
-            fitter = Fitter(data, options.fit_intercept, workers, 1, moments=self.moments)
+            fitter = self._fitter(workers, reads_rows=True)
             (fits,) = fitter.solve([options.problem(lambdas, data.family)])
             if self.gamma < 1:
                 view = row_view(fitter, fits.scaling, data.weights)

@@ -107,7 +107,7 @@ class Request:
 
 
 def listed(values: Any, name: str) -> list[Any]:
-    items = list(values) if np.ndim(values) else [values]
+    items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
     if not items:
         raise ValueError(f"{name} is an empty list")
     return items
