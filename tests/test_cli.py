@@ -249,6 +249,44 @@ def test_genes_in_rows_with_a_sample_sheet(run, predict):
     assert predict("genes.csv --transpose")["sample"].to_list() == ids
 
 
+@pytest.mark.parametrize(
+    ("above", "corner", "below"),
+    [
+        ("", "", ""),
+        ('!Series_title\t"x"\n!Sample_title' + "\tt" * N + "\n!begin\n", "ID_REF\t", "!end\n"),
+    ],
+    ids=["R", "GEO"],
+)
+def test_expression_files_with_a_repeated_gene(run, tmp_path, above, corner, below):
+    ids, genes = (
+        [f"S{i}" for i in range(N)],
+        X.transpose().insert_column(0, pl.Series("g", list("abcc"))),
+    )
+    body = genes.write_csv(separator="\t", include_header=False)
+    (tmp_path / "genes.txt").write_text(above + corner + "\t".join(ids) + "\n" + body + below)
+    pl.DataFrame({"sample": ids, "y": Y, "town": TOWN}).write_csv("sheet.csv")
+    command = "fit genes.txt --samples sheet.csv --id sample --target y --method ols --json"
+    out, err = run(f"{command} --transpose")
+    assert_same(json.loads(out), riata.ols(X.rename({"d": "c (2)"}).with_columns(TOWN), Y))
+    assert "from the sample sheet (see --drop): 'town'" in err
+    assert "add --transpose" in run(command, 1)[1]
+
+
+@pytest.mark.parametrize("how", ["--stream", "--no-stream"])
+def test_the_folders_of_partitioned_parquet_are_columns(run, predict, how):
+    frame = save(
+        TOWN.clone().scatter([1, 2, 3], None), year=2020 + np.arange(N) % 3, y=Y + (TOWN == "Ames")
+    )
+    frame.to_pandas().to_parquet("lake", partition_cols=["town", "year"], index=False)
+    run(f"fit lake --target y --method ols --save m.json {how}")
+    expected = riata.ols(frame, "y")
+    assert_allclose(predict("t.csv")["prediction"], expected.predict(frame))
+    part = frame.filter(town="Ames", year=2021)
+    assert_allclose(predict("lake/town=Ames/year=2021")["prediction"], expected.predict(part))
+    result = json.loads(run(f"fit lake --target year --method ols --json {how}")[0])
+    assert result["coefficients"]["y"] == pytest.approx(riata.ols(frame, "year").coef[4])
+
+
 def test_streaming_gives_the_answer_in_memory(fit):
     save(TOWN, who=pl.Series([f"n{i}" for i in range(N)]), y=Y.exp())
     streamed, whole = (fit(f"--id who --log-target {how}") for how in ("--stream", "--no-stream"))

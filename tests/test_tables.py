@@ -320,3 +320,36 @@ def test_ames_needs_no_preparation(shared_data):
         data = prepare(frame, "SalePrice")
     assert len(data.encoding.columns) == 79
     assert {"Mas Vnr Type=None", "Mas Vnr Type (missing)"} < set(data.names)
+
+
+def test_likely_slips_are_pointed_out(table):
+    columns = {"age": [30.5, -999, 41, 52, -999, 20], "gain": [-999.0, -5, 1, 2, 3, 4.5]}
+    columns["town"] = ["Ames", "AMES", "Rio", "Ames", "Rio", "Rio"]
+    said = " ".join(prepare(table(columns), y).encoding.notices)
+    assert "-999 is read as a number in 'age'." in said
+    assert "'AMES' and 'Ames' in 'town'" in said
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        pa.array([1.5, None, 3, 4, 5, 9], pa.float32()),
+        pa.array([2**63, 0, 1, 2, 3, 4], pa.uint64()),
+        pa.array([2**24 + 1, None, 1, 2, 3, 4], pa.int32()),
+        pa.array(np.arange(6, dtype=np.float16)),
+        pa.array([True, False] * 3),
+        pa.array(["a", "b"] * 3),
+        pa.array([datetime.date(2020, 1, day) for day in range(1, 7)]),
+        pa.array([datetime.timedelta(day) for day in range(1, 7)]),
+    ],
+    ids=lambda column: str(column.type),
+)
+@pytest.mark.parametrize("rest", [np.float64, np.float32, np.int8])
+@pytest.mark.filterwarnings("ignore::riata.errors.DataWarning")
+def test_a_column_reads_the_same_in_a_wide_arrow_table(odd, rest):
+    numbers = np.random.default_rng(0).normal(0, 9, (1100, 6)).astype(rest)
+    wide = pa.table({"odd": odd, "y": y.astype(rest)} | {f"c{j}": c for j, c in enumerate(numbers)})
+    whole, narrow = prepare(wide, "y"), prepare(wide.select(range(3)), "y")
+    assert whole.names[: narrow.n_columns] == narrow.names
+    np.testing.assert_allclose(whole.X[:, : narrow.n_columns], narrow.X, rtol=1e-12)
+    np.testing.assert_array_equal(whole.X[:, -1100:], numbers.T)

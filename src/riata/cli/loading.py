@@ -73,6 +73,10 @@ def training(
         train = _training_rows(frame[args.split_column], notices)
         frame, test, labels = frame.filter(train), frame.filter(~train), labels[train]
     data = _prepared(frame, labels, args, notices, squared_loss)
+    if source and source.samples and data.encoding:
+        used = set(data.encoding.columns)
+        if from_sheet := [name for name in source.samples.names if name in used]:
+            notices.add(f"Predictors from the sample sheet (see --drop): {listing(from_sheet, 10)}")
     habits = reading.habits(args, source.files if source else None)
     yield Training(data, _title(args), habits, frame, labels, test)
 

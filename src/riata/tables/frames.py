@@ -8,6 +8,7 @@ import copy
 import sys
 from collections import Counter
 from collections.abc import Sequence, Sized
+from contextlib import suppress
 from difflib import get_close_matches
 from enum import IntEnum
 from functools import cached_property
@@ -22,6 +23,8 @@ from riata.tables.labels import Labels, labels_of
 from riata.tables.tidy import listing
 
 _TALL = 5000  # rows, from which a step for each column costs little
+_WIDE = 1000  # columns
+_SMALL_CELLS = 1 << 23
 
 
 class Kind(IntEnum):
@@ -174,7 +177,15 @@ class _Polars(_Library):
 class _Arrow(_Library):
     def __init__(self, table: Any) -> None:
         super().__init__(table)
-        self.names, self.types = table.schema.names, [kind.id for kind in table.schema.types]
+        self.names, self._whole = table.schema.names, None
+        # On a wide table, asking each column for its type costs more than converting them all.
+        if table.num_columns > _WIDE and 0 < table.num_rows * table.num_columns < _SMALL_CELLS:
+            with suppress(sys.modules["pyarrow"].ArrowException):  # some column is not numbers
+                self._whole = self._joined(table)
+        if self._whole is None:
+            self.types = [kind.id for kind in table.schema.types]
+        else:
+            self.types = [table.column(0).type.id] * len(self.names)
 
     def column(self, position: int) -> Any:
         return self.table.column(position)
@@ -184,6 +195,8 @@ class _Arrow(_Library):
         return Kind.NUMBER if floating else super().kind(position)
 
     def numbers(self, positions: Ints | None) -> Array:
+        if self._whole is not None:
+            return self._whole if positions is None else self._whole.T[positions].T
         arrow = sys.modules["pyarrow"]
         table = self.table if positions is None else self.table.select(positions.tolist())
         types = self.types_at(positions)
@@ -191,6 +204,10 @@ class _Arrow(_Library):
         if not types <= direct:
             floats = arrow.schema([(name, arrow.float64()) for name in table.schema.names])
             table = table.cast(floats, safe=False)
+        return self._joined(table)
+
+    @staticmethod
+    def _joined(table: Any) -> Array:
         parts = [
             batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
             for batch in table.to_batches()

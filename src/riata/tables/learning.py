@@ -21,6 +21,7 @@ _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?"
 )
 _DRESSED_NUMBER = re.compile(r"\s*[-+]?(R?[$€£¥])?\s*[-+]?\d[\d.,]*\s*%?\s*")
+_GAP_CODES = (-99.0, -999.0, -9999.0, -99999.0)
 _FORCE = "--{0}, or {0}= in riata.prepare"
 
 _NUMBERS, _CATEGORIES = "numbers", "categories"
@@ -94,7 +95,9 @@ def learn(
         missing=missing,
         levels={int(np.searchsorted(used, j)): _levels(found, j) for j in categories},
         left_out={found.names[j]: reason for j, reason in left_out.items()},
-        notices=notices + _routine_notices(found, used[is_number], asked),
+        notices=notices
+        + _routine_notices(found, used[is_number], asked)
+        + _doubts(found, used[is_number], categories),
     )
 
 
@@ -205,6 +208,31 @@ def _routine_notices(found: Survey, numeric: Any, asked: dict[str, str]) -> list
         notices.append(
             f"Whole numbers with few values, treated as numeric: {_named(found, few, 30)}. "
             f"To treat one as categories, use {_FORCE.format('categorical')}."
+        )
+    return notices
+
+
+def _doubts(found: Survey, numeric: Any, categories: list[int]) -> list[str]:
+    """Likely slips in the data, which only their owner can judge."""
+    notices = []
+    for code in _GAP_CODES if len(found.head) else ():
+        suspects = numeric[found.low[numeric] == code]
+        head = found.head[:, suspects]
+        if (coded := suspects[~((head < 0) & (head != code)).any(axis=0)]).size:
+            notices.append(
+                f"{code:g} is read as a number in {_named(found, coded)}. If it means missing, "
+                f"replace it, or use --missing={code:g}."
+            )
+    alike = []
+    for position in categories:
+        spellings: dict[str, str] = {}
+        for level in sorted(filter(None, found.tallies[position] or ())):
+            if (first := spellings.setdefault(level.strip().casefold(), level)) != level:
+                alike.append(f"{first!r} and {level!r} in {found.names[position]!r}")
+                break
+    if alike:
+        notices.append(
+            f"Separate levels, though alike but for case or spaces: {'; '.join(alike[:5])}."
         )
     return notices
 

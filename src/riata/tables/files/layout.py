@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import dataclass
+from itertools import dropwhile
 
 import numpy as np
 import polars as pl
@@ -145,6 +146,10 @@ def find_layout(text: str, options: ReadOptions) -> Layout:
     dialect = _dialect(text, options)
     numbered = dialect.split(text, above + 1, strict=False)
     lines = [line for line, row in numbered.items() if not is_blank(row)]
+    if options.skip_rows is None and text.startswith("!Series_"):  # GEO's annotations
+        lines = list(dropwhile(lambda line: numbered[line][0].startswith("!"), lines))
+        if not lines:
+            raise ValueError("its first lines all begin with '!'; give --skip-rows")
     if options.skip_rows is None:  # comments, unless they are as wide as the table ("#id,x,y")
         width = max((len(numbered[line]) for line in lines[-3:]), default=0)
         while lines and numbered[lines[0]][0].startswith("#") and len(numbered[lines[0]]) != width:
@@ -164,7 +169,7 @@ def find_layout(text: str, options: ReadOptions) -> Layout:
     if len(header) > 1 and {len(row) for row in head[:5]} == {len(header) + 1}:
         if is_blank([row[-1] for row in head]):
             header = [*header, ""]
-        elif len({row[0] for row in head}) == len(head):
+        elif options.transpose or len({row[0] for row in head}) == len(head):
             header = ["", *header]
     head = [row for row in head if len(row) == len(header)]
     if head and not options.transpose and _is_units(head, options):

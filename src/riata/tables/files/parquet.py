@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from riata.tables.files.names import choose_columns, name_columns
 from riata.tables.files.options import Block, ReadOptions
+from riata.tables.files.partitioned import Partition
 
 BLOCK_CELLS = 4 << 20
 _PART_CELLS = 16 << 20
@@ -30,7 +31,7 @@ class Parquet:
     delimiter: str | None = None
     decimal: str | None = None
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, partition: Partition) -> None:
         if options.transpose:
             raise ValueError("--transpose needs a text file or a spreadsheet")
         self.path = path
@@ -40,6 +41,8 @@ class Parquet:
         with pq.ParquetFile(path) as file:
             metadata, stored = file.metadata, pl.Schema(file.schema_arrow)
         stored.pop(_PANDAS_INDEX, None)
+        self._partition = {key: value for key, value in partition.items() if key not in stored}
+        stored.update(dict.fromkeys(self._partition, pl.String()))
         names = name_columns(list(stored), options)
         self.names = choose_columns(names, options)
         self._stored = dict(zip(names, stored.items(), strict=True))
@@ -65,17 +68,30 @@ class Parquet:
         plain = self.plain.keys() - set(as_text)
         wanted = {name: self.plain[name] if name in plain else pl.String() for name in names}
         casts = {name: dtype for name, dtype in wanted.items() if dtype != self._stored[name][1]}
-        stored = [self._stored[name][0] for name in names]
+        stored = {name: self._stored[name][0] for name in names}
+        in_file = {name: key for name, key in stored.items() if key not in self._partition}
         row = 1 + sum(self._sizes[: part.start if part else 0])
         with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=1 << 20) as file:
             size = max(BLOCK_CELLS // max(len(names), 1), 1)
-            for batch in file.iter_batches(size, part, stored):
-                frame = pl.DataFrame(batch.rename_columns([str(j) for j in range(len(names))]))
-                frame.columns = list(names)
+            for batch in file.iter_batches(size, part, list(in_file.values())):
+                frame = pl.DataFrame(batch.rename_columns([str(j) for j in range(len(in_file))]))
+                frame.columns = list(in_file)
+                if len(in_file) < len(names):
+                    frame = pl.DataFrame(
+                        {
+                            name: frame[name]
+                            if name in in_file
+                            else self._repeated(key, len(batch))
+                            for name, key in stored.items()
+                        }
+                    )
                 if casts or self._codes:
                     frame = pl.DataFrame([self._cast(column, casts) for column in frame])
                 yield Block(frame, np.arange(row, row + frame.height))
                 row += frame.height
+
+    def _repeated(self, key: str, rows: int) -> pl.Series:
+        return pl.repeat(self._partition[key], rows, dtype=pl.String, eager=True)
 
     def _cast(self, column: pl.Series, casts: dict[str, pl.DataType]) -> pl.Series:
         if column.name in casts:

@@ -39,7 +39,12 @@ def open_with_samples(
 
     found = replace(options, encoding=None, delimiter=None, sheet=None, skip_rows=None)
     samples = TableFiles([sheet], share(replace(found, transpose=False), in_sheet))
-    return TableFiles(paths, share(options, set(options.named) - in_sheet)), samples
+    try:
+        return TableFiles(paths, share(options, set(options.named) - in_sheet)), samples
+    except ValueError as error:
+        if options.transpose or f"no column {key!r}" not in str(error):
+            raise
+        raise ValueError(f"{error}. If its samples are columns, add --transpose") from None
 
 
 def join_samples(measurements: TableFiles, samples: TableFiles, key: str) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from riata.runtime.progress import Progress
 from riata.tables.files.census import DTYPES, Census, Types, convert, settle
 from riata.tables.files.delimited import Delimited
 from riata.tables.files.options import ReadOptions, Source
+from riata.tables.files.partitioned import Partition, partitions
 from riata.tables.files.transposed import Transposed
 from riata.tables.files.workbook import sheet_as_text
 from riata.tables.inputs import notify
@@ -59,12 +60,12 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {getattr(e, 'strerror', None) or e}") from e
 
 
-def _open(path: Path, options: ReadOptions) -> Source:
+def _open(path: Path, options: ReadOptions, partition: Partition) -> Source:
     with _naming(path):
         if path.suffix.lower() in _PARQUET:
             from riata.tables.files.parquet import Parquet
 
-            return Parquet(path, options)
+            return Parquet(path, options, partition)
         content = sheet = None
         if path.suffix.lower() in _WORKBOOKS:
             content, sheet = sheet_as_text(path, options)
@@ -87,10 +88,16 @@ class TableFiles:
         self, paths: Iterable[str | os.PathLike[str]], options: ReadOptions = _DEFAULTS
     ) -> None:
         self.paths, self.options = [Path(path) for path in paths], options
-        self._sources = [_open(path, options) for path in self.paths]
+        folders = partitions(self.paths, options.named)
+        pairs = zip(self.paths, folders, strict=True)
+        self._sources = [_open(path, options, partition) for path, partition in pairs]
         self._types: Types | None = None
         first = self._sources[0]
         self.names, self.delimiter = first.names, first.delimiter
+        if first.delimiter and (unread := [key for key in folders[0] if key not in self.names]):
+            notify(
+                f"The folders' names hold {listing(unread)}, which only Parquet takes as columns"
+            )
         for source in self._sources[1:]:
             if different := sorted(set(source.names) ^ set(self.names)):
                 raise ValueError(
