@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from riata.arrays import Floats, Ints, Matrix
 from riata.runtime.threads import Workers
 
@@ -67,7 +69,7 @@ class ArrayChunks:
         n, p = self.whole.X.shape
         runs = max(1, min(self.workers.free, n, n * p * (1 + p // 64) // _CELLS_WORTH_A_THREAD))
         step = max(_PIECE_CELLS // max(p, 1), 4 * p)
-        if runs == 1 and n <= step:
+        if (runs == 1 and n <= step) or not isinstance(self.whole.X, np.ndarray):
             return summarise(self.whole)
 
         def run(index: int) -> Summary:

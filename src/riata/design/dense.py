@@ -142,7 +142,7 @@ class DenseDesign:
             np.not_equal(columns[:shared], earlier.columns[:shared], out=stale[:shared])
         if m > len(room):
             kept = room[: 0 if stale.all() else shared]
-            room = np.empty((max(m, min(2 * m, self.shape[1] + 1)), n))
+            room = np.empty((max(m, min(m + m // 2, self.shape[1] + 1)), n))
             room[: len(kept)] = kept
         if columns.max(initial=0) == self.shape[1]:
             room[:m][columns == self.shape[1]] = 1.0

@@ -188,7 +188,7 @@ def product(V: Floats, A: Array, columns: slice = slice(None), out: Floats | Non
     if k > 1 and k * A.size > _LEAST_PRODUCT and (WIDE_REGISTERS or k <= LANES):
         (first, last, _), flags = columns.indices(A.shape[1]), A.flags
         by_rows = flags.c_contiguous
-        suits = last - first >= LANES and (by_rows or (flags.f_contiguous and k > 4))
+        suits = last - first >= LANES and (by_rows or flags.f_contiguous)
         if suits and flags.aligned and A.dtype == np.float64:
             out = np.empty((k, last - first)) if out is None else out
             stored = A.view(np.ndarray) if by_rows else np.asarray(A).T

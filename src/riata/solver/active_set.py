@@ -174,7 +174,7 @@ def _minimise(
             pulls[i] = left[i] = scores[j] - l2 * ridge[j] * b[j] - l1 * lasso[j] * side[j]
             excess[i] = (l2 - state[SHIFT]) * ridge[j]
         # While the free set is still changing, a rough step tells as much as an exact one.
-        coefficient_tol = 2e-6 * largest(b, m) * max(1.0, 1e7 * tol)
+        coefficient_tol = 1e-6 * largest(b, m) * max(1.0, 1e7 * tol)
         needed = max(min(tol, coefficient_tol * state[PIVOT]), noise / 10)
         rough = changed and rounds < _BOLD_ROUNDS
         aim = max(needed, 0.2 * largest(left, k)) if rough else needed
@@ -222,12 +222,12 @@ def _minimise(
 @kernel
 def solve_points(
     G: Floats, terms: Floats, R: Floats, order: Ints, state: Floats, B: Floats, scores: Floats,
-    l1: Floats, l2: Floats, tol: Floats, lead: Floats,
+    l1: Floats, l2: Floats, tol: Floats, positions: Floats,
 ) -> Bools:  # fmt: skip
     """Minimise at each `(l1, l2)`, in place, and say for each whether its digits can be trusted.
 
-    Each row of B starts from itself. Or, given `lead`, B opens with two solutions already known,
-    and each later row starts from the two before it, extrapolated by its `lead` times their gap.
+    Each row of B starts from itself. Or B opens with two solutions already known, and each later
+    row starts from the two before it, extrapolated by the rows' `positions` on the path.
     """
     trusted = np.empty(len(l1), np.bool_)
     known = len(B) - len(l1)
@@ -236,11 +236,11 @@ def solve_points(
         row = known + point
         b, own = B[row], scores[row]
         if known:
+            gap = positions[row - 2] - positions[row - 1]
+            lead = min((positions[row - 1] - positions[row]) / gap, 2.0) if gap > 0 else 0.0
             for j in range(len(b)):
-                b[j] = B[row - 1, j] + lead[point] * (B[row - 1, j] - B[row - 2, j])
-                own[j] = scores[row - 1, j] + lead[point] * (
-                    scores[row - 1, j] - scores[row - 2, j]
-                )
+                b[j] = B[row - 1, j] + lead * (B[row - 1, j] - B[row - 2, j])
+                own[j] = scores[row - 1, j] + lead * (scores[row - 1, j] - scores[row - 2, j])
             for j in range(len(b)):
                 last, guess = B[row - 1, j], b[j]
                 if guess != last:

@@ -14,7 +14,7 @@ from riata.solver.problem import Steps
 from riata.solver.view import Evaluation, View, room_for
 
 
-@dataclass(frozen=True)
+@dataclass
 class Points:
     """Penalties in the solver's units, and the violation allowed at each."""
 
@@ -34,13 +34,14 @@ class Points:
         return self.l1 + self.l2
 
 
-@dataclass(frozen=True)
+@dataclass
 class History:
     """Two earlier solutions on the working set, the latest last, and where on the path they are."""
 
     B: Floats
     position: Floats
     loss: float = np.inf  # at the latest
+    scores: Floats | None = None  # at both, if they happen to be known
 
     def lead(self, position: Floats, logarithmic: bool = False) -> Floats:
         """How far past the latest solution each position lies, over the gap between the two."""
@@ -158,12 +159,14 @@ class GramEngine(Engine):
             return B
         # Scores are linear in b, so each point can start from the two before it at no cost.
         yield from self.refresh(history.B[1], None)
+        B, scores = np.empty((2, len(points) + 2, history.B.shape[1]))
+        known = history.scores
+        B[:2], scores[:2] = (
+            history.B,
+            (yield from self.view.evaluate(history.B)).scores if known is None else known,
+        )
         positions = np.concatenate([history.position, points.position])
-        B, scores = np.empty((2, len(positions), history.B.shape[1]))
-        B[:2], scores[:2] = history.B, (yield from self.view.evaluate(history.B)).scores
-        gaps = positions[:-1] - positions[1:]
-        lead = np.divide(gaps[1:], gaps[:-1], out=np.zeros(len(points)), where=gaps[:-1] > 0)
-        return self._solve(B, scores, points, points.bound / 2, np.minimum(lead, 2.0))
+        return self._solve(B, scores, points, points.bound / 2, positions)
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         if self.G is None:
@@ -177,12 +180,12 @@ class GramEngine(Engine):
         return B[order].copy() if self.backwards else B
 
     def _solve(
-        self, B: Floats, scores: Floats, points: Points, tol: Floats, lead: Floats
+        self, B: Floats, scores: Floats, points: Points, tol: Floats, positions: Floats
     ) -> Floats:
         assert self.G is not None
         trusted = solve_points(
             self.G, self.terms, self.R, self.order, self.state, B, scores,
-            points.l1, points.l2, tol, lead,
+            points.l1, points.l2, tol, positions,
         )  # fmt: skip
         self.untrusted = ~trusted
         if not self.exact:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from riata.arrays import Bools
+from riata.solver import strategy
 from riata.solver.engine import Points
-from riata.solver.problem import Fits, Problem, Scaling, Steps, to_user_units
+from riata.solver.problem import Fits, Problem, Steps, to_user_units
 from riata.solver.view import View
 from riata.solver.walk import Walk
 
@@ -23,7 +24,7 @@ def largest_penalty(view: View, problem: Problem) -> Steps[float]:
 
 def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps[Fits]:
     """Solve the problem at all its points, and `report` how many more are done."""
-    walk, points = Walk(view, problem), _points(problem, view.scaling)
+    walk, points = Walk(view, problem), _points(problem, view)
     own = np.ones(len(points), bool)
     # On a few columns, least squares goes straight to any penalty from anywhere.
     gradual = bool(walk.screen) or (view.quadratic and len(walk.variables) > 60)
@@ -70,15 +71,17 @@ def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps
     return fits
 
 
-def _points(problem: Problem, scaling: Scaling) -> Points:
+def _points(problem: Problem, view: View) -> Points:
     """The penalties in the solver's units, each with a bound well below its least penalty."""
-    l1, penalty = problem.l1 / scaling.response, problem.penalty
+    scaling, penalty = view.scaling, problem.penalty
+    tol = problem.tol / 1000 if strategy.affords_more_digits(view) else problem.tol
+    l1 = problem.l1 / scaling.response
     l2 = problem.actual_l2(scaling) * (scaling.unit / scaling.response)
     least = 1.0 if penalty.standardize else 1 / max(scaling.scales.max(), 1e-100)
     if penalty.factors is not None:
         least *= penalty.factors.min(initial=1.0, where=penalty.factors > 0)
     bound = np.maximum(1e-3 * least * (l1 + l2 * least), _TIGHTEST)
-    return Points(l1, l2, np.minimum(bound, problem.tol))
+    return Points(l1, l2, np.minimum(bound, max(tol, min(problem.tol, _TIGHTEST))))
 
 
 def _with_stepping_stones(points: Points, top: float) -> tuple[Points, Bools]:

@@ -138,7 +138,7 @@ class RowView(View):
             edges = (variables // (self.p + 1)).searchsorted(np.arange(self.outputs + 1)).tolist()
             self.parts = [slice(*edge) for edge in pairwise(edges)]
         columns, earlier = variables % (self.p + 1), getattr(self, "columns", None)
-        first = columns[self.parts[0]]
+        first = columns[: self.parts[0].stop]
         # Where every output has the same columns, but for the last's intercept, one product serves.
         self.alike = (
             self.outputs > 1
@@ -190,7 +190,7 @@ class RowView(View):
         eta = self.predictors(B)
         losses, residuals = self.family.evaluate(self.y, eta)
         residuals *= self.weights
-        return Evaluation(losses[:, 0] @ self.weights, self.scores_of(residuals), eta, residuals)
+        return Evaluation(losses[:, 0].dot(self.weights), self.scores_of(residuals), eta, residuals)
 
     def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
         yield from ()
@@ -207,7 +207,7 @@ class RowView(View):
             G[:shared, :shared] = old[:shared, :shared]
         workers = self.source.workers
         threads = workers.free if len(new) * self.columns.stored > _FLOPS_WORTH_A_THREAD else 1
-        if 2 * len(new) > m * threads:
+        if 2 * len(new) > m * threads and m * self.columns.stored > _FLOPS_WORTH_A_THREAD:
             G[:m, :m] = self.columns.gram(np.sqrt(self.weights)[None], self.parts)
         elif len(new):
             pieces = np.array_split(new, threads) if threads > 1 else [new]

@@ -18,7 +18,8 @@ GO_ON, TOO_FAR, EXACT, STUCK = range(4)
 @kernel
 def review(
     terms: Floats, B: Floats, last: Floats, scores: Floats, loss: Floats,
-    l1: Floats, l2: Floats, bound: Floats, slopes: Floats, memory: Floats, pivot: float, logistic: bool,
+    l1: Floats, l2: Floats, bound: Floats, slopes: Floats, memory: Floats,
+    pivot: float, logistic: bool,
 ) -> Ints:  # fmt: skip
     """Judge the step from `last` to B: copy a good one to `last`, and cut a bad one short."""
     verdicts = np.empty(len(B), np.int64)

@@ -23,19 +23,25 @@ from riata.solver.view import Source, View
 _FLOP = 1.5e-11  # in a matrix product
 _CALLS = 2e-4  # the interpreter's share of a batch
 _MOST_BYTES = 3 << 30  # for square matrices
+_CHUNK_CELLS = 1e6
 _FEW_VARIABLES = 60  # on which nothing beats the active-set method
 
 
 def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solutions: int) -> bool:
     """Whether to work with all columns at once, as opposed to screening them."""
     n, p = X.shape
-    if not isinstance(X, np.ndarray) or 8 * p * p * (folds + 8) > _MOST_BYTES:
+    if 8 * p * p * (folds + 8) > _MOST_BYTES:
         return False
+    if not isinstance(X, np.ndarray):
+        gram = 1e-8 * (X.nnz**2 / n + folds * p * p) + 3 * folds * p**3 * _FLOP
+        return bool(
+            family == "gaussian" and p <= n and gram < 3e-9 * folds * (10 + solutions) * X.nnz
+        )
     if family == "gaussian":
         # One Gram matrix costs n p^2, and each solution's check about 30 n p. Even a lone
         # solution takes a few dozen checks' worth, for the moments and the way down to it.
         return bool(p <= n and p <= 30 * (35 + solutions) and folds <= 20 + n // p)
-    return bool(n * p > 1e6 and n > 10 * p and outputs * p <= 1000 and folds <= 100)
+    return bool(n * p > _CHUNK_CELLS and n > 10 * p and outputs * p <= 1000 and folds <= 100)
 
 
 def segments(source: Source, problem: Problem) -> list[slice]:
@@ -62,7 +68,16 @@ def most_new(view: RowView, held: int) -> int:
     """How many variables may join a working set at once: sparse ones cost little."""
     design = view.source.design
     thin = design.stored < design.shape[0] * design.shape[1] / 10
-    return max(200, 4 * held if thin else held)
+    return max(200, 4 * held) if thin else max(200, view.n // 3, held)
+
+
+def affords_more_digits(view: View) -> bool:
+    """Whether data are small and tall, so that further Newton steps cost little.
+
+    Such data are solved by rows in memory but by chunks in a stream, and the extra digits make the
+    two agree. Larger tall data go by chunks either way, through the very same steps.
+    """
+    return not view.quadratic and view.n > 5 * view.p and view.n * view.p <= _CHUNK_CELLS
 
 
 def with_margin(expected: int, held: int) -> int:
@@ -80,7 +95,7 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
         # Longer batches spread the cost of a check, but need a larger working set at every point,
         # and fit a shared Hessian less well.
         check = _CALLS + 4e-10 * view.source.design.stored
-        most = int(min(max(7 * (check / (4e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
+        most = int(min(max(7 * (check / (3e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
         most, span = (most, 0.09) if view.quadratic else (10, 0.35)
         most = len(position) if len(position) <= 1.25 * most else most
     if isinstance(view, RowView) and view.source.shares_passes:

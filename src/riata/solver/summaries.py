@@ -101,6 +101,7 @@ class GramView(View):
     def __init__(self, source: SummarySource, left_out: int, moments: Moments, scaling: Scaling):
         super().__init__(source.family, scaling, np.zeros(1), source.centred)
         self.source, self.left_out, self.moments = source, left_out, moments
+        self.n = moments.count
 
     def restrict(self, variables: Ints) -> None:
         self.variables, moments = variables, self.moments
@@ -150,34 +151,38 @@ class ChunkView(View):
 
     def __init__(self, source: SummarySource, left_out: int, moments: Moments, scaling: Scaling):
         super().__init__(source.family, scaling, moments.mean[source.p :], source.centred)
-        self.source, self.left_out = source, left_out
+        self.source, self.left_out, self.n = source, left_out, moments.count
         self.share = 1 / (moments.weight * scaling.response)
 
     def restrict(self, variables: Ints) -> None:
-        import scipy.sparse as sp
-
         # The standardised columns are ((X - origin) T + origin T - centres) / scales.
-        self.variables, scaling, origin = variables, self.scaling, self.source.origin
-        T = sp.eye_array(self.p) if scaling.adjustment is None else scaling.adjustment
-        gap = sp.csr_array((origin @ T - scaling.centres)[None])
-        factors = np.append(1 / np.where(scaling.scales > 0, scaling.scales, 1.0), 1.0)
-        each = sp.block_array([[T, None], [gap, sp.eye_array(1)]]) @ sp.diags_array(factors)
-        self.to_raw = sp.block_diag([each] * self.outputs, format="csc")[:, variables]
-        self.from_raw = self.to_raw.T
+        self.variables, scaling, p = variables, self.scaling, self.p
+        self.to_raw = np.eye(p + 1)
+        if scaling.adjustment is not None:
+            self.to_raw[:p, :p] = scaling.adjustment.toarray()
+        self.to_raw[p, :p] = self.source.origin @ self.to_raw[:p, :p] - scaling.centres
+        self.to_raw[:, :p] /= np.where(scaling.scales > 0, scaling.scales, 1.0)
 
     def _raw(self, B: Floats) -> Floats:
-        return (self.to_raw @ B.T).T.reshape(len(B), self.outputs, -1)  # type: ignore[no-any-return]
+        every = np.zeros((len(B), self.outputs * (self.p + 1)))
+        every[:, self.variables] = B
+        return (every.reshape(-1, self.p + 1) @ self.to_raw.T).reshape(len(B), self.outputs, -1)
+
+    def _own(self, raw: Floats) -> Floats:
+        """Rows of derivatives by the raw coefficients, as derivatives by the variables."""
+        every: Floats = raw.reshape(-1, self.p + 1) @ self.to_raw
+        return every.reshape(len(raw), -1).take(self.variables, axis=1)
 
     def evaluate(self, B: Floats) -> Steps[Evaluation]:
         totals = (yield _Request(self.left_out, self._raw(B))) * self.share
-        return Evaluation(totals[:, -1], np.ascontiguousarray((self.from_raw @ totals[:, :-1].T).T))
+        return Evaluation(totals[:, -1].copy(), self._own(totals[:, :-1]))
 
     def hessian(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[Floats]:
         left_out, share = self.left_out, self.share
         if shared_as is not None:
             left_out, share = ALL_ROWS, 1 / (self.source.total.weight * self.scaling.response)
         H = yield _Request(left_out, self._raw(b[None]), True, shared_as)
-        return np.ascontiguousarray(self.from_raw @ (self.from_raw @ H).T * share)
+        return self._own(self._own(H).T) * share
 
 
 def _summarise(

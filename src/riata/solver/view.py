@@ -33,6 +33,7 @@ class View(ABC):
     """Serves one problem. `restrict` picks the working set, on which the other methods work."""
 
     screens = False  # whether the working set may be less than every eligible variable
+    n: int  # rows of positive weight
     variables: Ints
 
     def __init__(self, family: Family, scaling: Scaling, means: Floats, centred: bool) -> None:
@@ -118,7 +119,7 @@ def hessian_of(
 
 def room_for(size: int, most: int) -> int:
     """The side of a square array for a matrix that may grow; powers of two clash in cache."""
-    return max(size, min(size + size // 2 + 20, most)) // 16 * 16 + 24
+    return max(size, min(size + (size // 2 if size > 600 else 30), most)) // 16 * 16 + 24
 
 
 def spread(values: Floats, weights: Floats, centred: bool) -> tuple[float, float]:

@@ -31,6 +31,8 @@ class Walk:
             self.unavoidable = self._variables_of(self.penalty.unavoidable(view.scaling))
         self.engine: Engine = GramEngine(view)
         self.failures: list[type[Engine]] = []
+        self.scores_are_exact = False  # and so may start the active-set method
+        self.reach = 100  # how far ahead the forecasts have lately been good, in points
         self.top = np.inf  # the least l1 at which no penalised variable moves, once it is known
         self._work_on(self.unavoidable if self.screen else self._everything())
         nearest_zero = np.minimum(np.maximum(self.terms[LOWER], 0.0), self.terms[UPPER])
@@ -128,6 +130,7 @@ class Walk:
         screen, history = self.screen, self.history
         active = int(np.count_nonzero(history.B[1]))
         size = strategy.batch_size(self.engine, points, active, screened=bool(screen))
+        size = size if self.engine.own_curvature else min(size, self.reach)
         if not screen:
             return min(size, len(points))
         held = (history.B[0] != 0) | (history.B[1] != 0)
@@ -148,6 +151,9 @@ class Walk:
                 size = max(2 * size // 3, _SHORT_BATCH)
             more = strongest(priority, min(wanted, most))
         self._change_to(arranged(self.variables, np.concatenate([needed, more]), screen.view))
+        if self.scores_are_exact:
+            self.history.scores = self.scores.take(self.variables, axis=1)
+            self.history.scores /= self.view.scaling.scales[self.variables]
         return size
 
     def advance(self, points: Points, checked: bool) -> Steps[Solved]:
@@ -159,9 +165,15 @@ class Walk:
             latest, self.scores = self.scores[1], scores.take(kept, axis=0)
             if len(points) == 1:
                 self.scores[0] = latest
-            pending = np.arange(len(points) if checked else 0)
+            pending, self.reach = np.arange(len(points) if checked else 0), self.reach * 4 // 3 + 1
+            self.scores_are_exact = (
+                self.view.quadratic and not self.screen.rough and len(points) > 1
+            )
             while len(pending := self._widen(self.screen, scores, solved, points, pending)):
+                self.scores_are_exact = False
                 del scores  # they are part of an array that all folds share
+                if self.view.quadratic and len(pending) > 1 and len(self.variables) > 500:
+                    self.reach = max(len(points) // 2, 3)
                 again = yield from self._minimise(self.terms, solved.B[pending], points[pending])
                 solved.B[pending], solved.kkt[pending] = again.B, again.kkt
                 solved.missed[pending], solved.at.loss[pending] = again.missed, again.at.loss
