@@ -51,6 +51,15 @@ def test_sparse_paths_are_scaled_and_run_from_left_to_right_down_to_no_penalty(a
     assert ax.get_xlim() == pytest.approx((1, 0))
 
 
+@pytest.mark.parametrize("log_x", [True, False])
+def test_marks_at_either_end_are_labelled_inside_the_axes(ax, log_x):
+    marks = {"first": 1, "last": 0.01}
+    plots.coefficient_paths([1, 0.1, 0.01], np.eye(3), marks=marks, log_x=log_x, ax=ax)
+    ax.figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(label) for label in ax.texts if label.get_text() in marks]
+    assert [ax.bbox.x0 < box.x0 < box.x1 < ax.bbox.x1 for box in boxes] == [True, True]
+
+
 @pytest.mark.parametrize("points", [1, 3])
 def test_a_path_with_no_columns_is_drawn_empty(ax, points):
     plots.coefficient_paths(np.arange(points), np.zeros((points, 4)), ax=ax)

@@ -115,12 +115,15 @@ def _spread(wanted: Floats, gap: float) -> Floats:
 def _draw_marks(ax: Axes, marks: Mapping[str, float]) -> None:
     for label, at in marks.items():
         ax.axvline(at, color="#333333", linewidth=0.9, linestyle="--")
+        # The label goes on the side with more room, away from the paths' names.
+        left = (ax.transScale + ax.transLimits).transform((at, 0))[0] > 0.5
         ax.annotate(
             label,
             (at, 1),
             xycoords=ax.get_xaxis_transform(),
-            xytext=(3, 0),
+            xytext=(-3 if left else 3, 0),
             textcoords="offset points",
+            horizontalalignment="right" if left else "left",
             verticalalignment="top",
             fontsize="small",
             **canvas.literal(),
