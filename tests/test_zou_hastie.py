@@ -204,6 +204,16 @@ def test_table_1_matches_every_printed_digit(shared_data):
         assert row.rstrip().endswith(f"  {columns}")
 
 
+def test_table_4_is_printed_beside_the_published_row(shared_data):
+    published, *ours = run_example("table4_leukemia.py", shared_data).stdout.splitlines()[3:]
+    assert published.split() == ["published", "0.01", "82", "45", "3/38", "0/34"]
+    assert len(ours) == 3
+    # Eleven guesses at the paper's preprocessing gave these ranges with the authors' R package.
+    *_, genes, _, test_errors = ours[0].split()
+    assert 48 <= int(genes) <= 66
+    assert test_errors in [f"{count}/34" for count in range(5)]
+
+
 def test_an_example_says_when_its_data_are_missing(tmp_path):
     result = run_example("table4_leukemia.py", tmp_path)
     assert result.returncode == 2
