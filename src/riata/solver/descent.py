@@ -11,7 +11,7 @@ from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
 from riata.runtime.lanes import LANES, aligned_zeros, any_above, larger, load, smaller, store, zero
 from riata.solver.conjugate import ConjugateEngine
-from riata.solver.engine import Points
+from riata.solver.engine import Points, least_ridge
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.view import Evaluation
@@ -149,9 +149,21 @@ class DescentEngine(ConjugateEngine):
         for first in range(0, len(B), LANES):
             some = slice(first, first + LANES)
             yield from self._step_lanes(B[some], at[some], points[some], tol[some])
+        self.pivot = self._least_curvature(B, at, points)
         if self.slow or self.steps > _PATIENT_STEPS:
             B = yield from self.polish(start, at, B, points, tol)
         return B
+
+    def _least_curvature(self, B: Floats, at: Evaluation, points: Points) -> float:
+        """With no factor to tell, an estimate of how much error a violation may hide."""
+        view = self.view
+        if points.l2[-1] > 0:  # between duplicated columns, only the ridge penalty has curvature
+            return 0.7 * least_ridge(self.terms, points)
+        # The least eigenvalue of independent columns, by Marchenko and Pastur.
+        assert at.eta is not None
+        filled = min(np.count_nonzero(B[-1]) / (view.n * view.outputs), 0.95)
+        bend = float((view.family.curvature(at.eta[-1])[0] @ view.weights).mean())
+        return bend * float(1 - np.sqrt(filled)) ** 2
 
     def _step_lanes(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[None]:
         view, whole = self.view, self.view.parts[0]

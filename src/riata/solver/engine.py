@@ -99,13 +99,14 @@ class Engine(ABC):
         """For each row of B, the minimiser of the model about it, to a violation of `tol`."""
 
 
-def ridge_pivot(terms: Floats, points: Points, rows: int) -> float:
-    """With more columns than rows, some directions have no curvature but the ridge penalty's.
+def least_ridge(terms: Floats, points: Points) -> float:
+    """The least curvature that the ridge penalty gives a penalised variable."""
+    return float(points.l2.min() * terms[RIDGE].min(initial=np.inf, where=terms[RIDGE] > 0))
 
-    Little of a violation lies along the very flattest, so this allows thirty times its curvature.
-    """
-    least = terms[RIDGE].min(initial=np.inf, where=terms[RIDGE] > 0)
-    return float(30 * points.l2.min() * least) if terms.shape[1] > rows else np.inf
+
+def ridge_pivot(terms: Floats, points: Points, rows: int) -> float:
+    """With more columns than rows, some directions have no curvature but the ridge penalty's."""
+    return least_ridge(terms, points) if terms.shape[1] > rows else np.inf
 
 
 class GramEngine(Engine):
