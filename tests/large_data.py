@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 CUTS = [0, 0, 1, 8, 8, 250, 253, 600]  # uneven, and two batches are empty
-TIGHT = 1e-11  # Newton's method stops within `tol`, so agreement to 1e-8 needs one below that
 
 
 def problem(family="gaussian", shift=1e6):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from large_data import CUTS, TIGHT, assert_same_cv, assert_same_model, batches_of, problem, table
+from large_data import CUTS, assert_same_cv, assert_same_model, batches_of, problem, table
 
 import riata
 from riata.cli import main
@@ -25,7 +25,7 @@ pytestmark = [
 ]
 
 BLOCKS = tuple(np.diff(CUTS).tolist())
-FEW = {"lambdas": [0.05, 0.04], "cv": 3, "tol": TIGHT}
+FEW = {"lambdas": [0.05, 0.04], "cv": 3}
 
 
 @pytest.fixture(scope="module")

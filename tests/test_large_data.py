@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from large_data import TIGHT, assert_same_cv, assert_same_model, batches_of, problem, table
+from large_data import assert_same_cv, assert_same_model, batches_of, problem, table
 
 import riata
 from riata.cli import main, streaming
@@ -18,7 +18,7 @@ from riata.errors import DataWarning
 from riata.methods.chunked import passes, prepare_chunked
 
 FAMILIES = ["gaussian", "binomial", "multinomial", "poisson"]
-FEW = {"n_lambdas": 8, "cv": 4, "tol": TIGHT}
+FEW = {"n_lambdas": 8, "cv": 4}
 
 
 class Counted:
@@ -101,8 +101,8 @@ def test_groups_fold_labels_and_other_metrics(family):
     X, y, *_ = problem(family)
     labels = np.array(list("abcdefg"))[np.arange(len(y)) % 7]
     for options in ({"cv": labels}, {"cv": 3, "groups": labels, "metric": "mae"}):
-        found = riata.cv_path(batches_of(X, y), family=family, n_lambdas=5, tol=TIGHT, **options)
-        assert_same_cv(found, riata.cv_path(X, y, family, n_lambdas=5, tol=TIGHT, **options))
+        found = riata.cv_path(batches_of(X, y), family=family, n_lambdas=5, **options)
+        assert_same_cv(found, riata.cv_path(X, y, family, n_lambdas=5, **options))
 
 
 def test_an_iterator_takes_fold_labels_and_weights_for_all_rows():
@@ -114,8 +114,10 @@ def test_an_iterator_takes_fold_labels_and_weights_for_all_rows():
 @pytest.mark.parametrize("library", [pl.DataFrame.to_pandas, pl.DataFrame.to_arrow, pl.DataFrame])
 @pytest.mark.parametrize("target", ["y", "label"])
 def test_tables_with_levels_and_gaps(library, target):
+    # With a column for every level, classes agree only to about 2e-8 at the default `tol`.
+    few = FEW | {"tol": 1e-11}
     whole = table().drop("label" if target == "y" else "y")
-    options = {"family": "gaussian" if target == "y" else "binomial", **FEW}
+    options = {"family": "gaussian" if target == "y" else "binomial", **few}
     options["penalty_factor"] = {"town": 2.0}
     parts = [library(part) for (part,) in batches_of(whole)]
     with pytest.warns(DataWarning, match="without a response"):
@@ -165,8 +167,7 @@ def test_the_command_line_streams_what_does_not_fit(tmp_path, monkeypatch, capsy
     found, expected = riata.load("streamed.json"), riata.load("loaded.json")
     assert found.feature_names == expected.feature_names
     assert json.dumps(np.asarray(found.classes).tolist()) == ("null" if target == "y" else "[0, 1]")
-    # Newton's method, at the default `tol`, promises 1e-5 of the largest coefficient.
-    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-8 if target == "y" else 1e-5)
+    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-8)
 
 
 def test_a_truncated_file_leaves_no_output(tmp_path, monkeypatch, capsys):
