@@ -114,10 +114,8 @@ def test_an_iterator_takes_fold_labels_and_weights_for_all_rows():
 @pytest.mark.parametrize("library", [pl.DataFrame.to_pandas, pl.DataFrame.to_arrow, pl.DataFrame])
 @pytest.mark.parametrize("target", ["y", "label"])
 def test_tables_with_levels_and_gaps(library, target):
-    # With a column for every level, classes agree only to about 2e-8 at the default `tol`.
-    few = FEW | {"tol": 1e-11}
     whole = table().drop("label" if target == "y" else "y")
-    options = {"family": "gaussian" if target == "y" else "binomial", **few}
+    options = {"family": "gaussian" if target == "y" else "binomial", **FEW}
     options["penalty_factor"] = {"town": 2.0}
     parts = [library(part) for (part,) in batches_of(whole)]
     with pytest.warns(DataWarning, match="without a response"):

@@ -163,3 +163,22 @@ def test_results_print_what_they_are():
     summary = cv.best().summary()
     assert "class  intercept" in summary
     assert "corrected" not in summary
+
+
+@pytest.mark.parametrize(
+    ("fit", "use"),
+    [
+        (riata.fit_path, riata.information_criteria),
+        (riata.ridge_path, lambda path: path.at(0.3)),
+        (riata.ridge_path, lambda path: path.loo_residuals()),
+        (lambda X, y: riata.lars_en(X, y, max_steps=2), lambda knots: knots.fractions),
+    ],
+    ids=["criteria", "ridge at", "ridge residuals", "lars fractions"],
+)
+def test_other_results_notice_a_changed_x_too(fit, use):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30, 50))
+    result = fit(X, rng.standard_normal(30))
+    X *= 2
+    with pytest.raises(ValueError, match="X has been changed"):
+        use(result)

@@ -122,6 +122,7 @@ class Knots:
     def _full_norm(self) -> float:
         if self.complete:
             return float(self.l1_norms[-1])
+        self.data.require_intact()
         return full_norm(self.data, self.options, self._problem)
 
     @property

@@ -122,6 +122,7 @@ class RidgePath:
 
     @cached_property
     def _solutions(self) -> tuple[Floats, Floats, Floats]:
+        self.data.require_intact()
         with blas_threads(self._options["n_jobs"]):
             return self._form.solve(self.lambda2)
 
@@ -161,6 +162,7 @@ class RidgePath:
         return self._at(float(self.lambda2[index]), chosen_by | statistics)
 
     def _at(self, l2: float, statistics: dict[str, Any]) -> Model:
+        self.data.require_intact()
         form = self._form
         if isinstance(form, Direct) and l2 < min(form.spectrum.floor, self.lambda2[-1]):
             form = ridge_form(self.data, l2, **self._options)
@@ -185,6 +187,7 @@ class RidgePath:
         data, form = self.data, self._form
         if data.chunks is not None or not isinstance(form, Direct):
             raise ValueError("leave-one-out residuals need X in memory, and small enough to factor")
+        data.require_intact()
         formula, whole = LeaveOneOut.of(form, self.lambda2, True), passes.whole_chunk(data)
         blocks = formula.of_dual(form) if isinstance(form, Dual) else formula.blocks(whole)
         residuals = np.concatenate([block for _, block in blocks])

@@ -123,6 +123,7 @@ def information_criteria(path: Any, *, sigma: float | None = None, gamma: float 
     gamma, data, options = number(gamma, "gamma", 1.0), path.data, path.options
     if sigma is not None and (data.family != "gaussian" or number(sigma, "sigma") == 0):
         raise ValueError("sigma must be above 0, and is only for the gaussian family")
+    data.require_intact()
     solutions = _Solutions.of(path)
     deviance = _deviances(data, solutions)
     if data.family == "gaussian":

@@ -74,7 +74,7 @@ def follow(view: View, problem: Problem, report: Callable[[int], None]) -> Steps
 def _points(problem: Problem, view: View) -> Points:
     """The penalties in the solver's units, each with a bound well below its least penalty."""
     scaling, penalty = view.scaling, problem.penalty
-    tol = problem.tol / 1000 if strategy.affords_more_digits(view) else problem.tol
+    tol = problem.tol / 5000 if strategy.affords_more_digits(view) else problem.tol
     l1 = problem.l1 / scaling.response
     l2 = problem.actual_l2(scaling) * (scaling.unit / scaling.response)
     least = 1.0 if penalty.standardize else 1 / max(scaling.scales.max(), 1e-100)
