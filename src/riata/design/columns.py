@@ -1,12 +1,17 @@
 """A few standardised columns, held ready for the many products that solving on them takes."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.design.products import Squares, product
+from riata.runtime.threads import Workers
+
+_CELLS_WORTH_A_THREAD = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,29 @@ class Columns(Protocol):
 class DenseColumns:
     columns: Ints
     Z: Floats  # a row for each column
+    workers: Workers | None = None
     room: Floats | None = None  # the array that Z is the top of
 
     @property
     def stored(self) -> int:
         return self.Z.size
 
+    def _product(self, V: Floats, A: Floats) -> Floats:
+        if (
+            A.size < _CELLS_WORTH_A_THREAD
+            or not self.workers
+            or (threads := self.workers.free) == 1
+        ):
+            return product(V, A)
+        cuts = [A.shape[1] * thread // threads for thread in range(threads + 1)]
+        strips = [slice(*ends) for ends in pairwise(cuts)]
+        return np.concatenate(self.workers.map(partial(product, V, A), strips), axis=1)
+
     def times(self, B: Floats, part: slice) -> Floats:
-        return product(B, self.Z[part])
+        return self._product(B, self.Z[part])
 
     def transposed_times(self, R: Floats, part: slice) -> Floats:
-        return product(R, self.Z[part].T)
+        return self._product(R, self.Z[part].T)
 
     def gram(self, roots: Floats, parts: list[slice]) -> Floats:
         Y, end = np.empty((sum(part.stop - part.start for part in parts), self.Z.shape[1])), 0

@@ -147,10 +147,13 @@ class DenseDesign:
         if columns.max(initial=0) == self.shape[1]:
             room[:m][columns == self.shape[1]] = 1.0
             stale &= columns < self.shape[1]
-        slots, step = stale.nonzero()[0], max(4 * _TILE_CELLS // self.shape[0], 8)
-        for start in range(0, len(slots), step):
+        slots, step = stale.nonzero()[0], max(_TILE_CELLS // self.shape[0], 8)
+
+        def fill(start: int) -> None:
             which = columns[slots[start : start + step]]
             block = self._gather(which, rows) - centres[which, None]
             block *= 1 / scales[which, None]
             room[slots[start : start + step]] = block
-        return DenseColumns(columns, room[:m], room)
+
+        self.workers.map(fill, range(0, len(slots), step))
+        return DenseColumns(columns, room[:m], self.workers, room)

@@ -1,6 +1,9 @@
 """A sparse matrix as a design. Centring is a correction to each product, so it stays sparse."""
 
 from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import pairwise
+from operator import iadd
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +14,7 @@ from riata.runtime.jit import kernel
 from riata.runtime.lanes import LANES, aligned_zeros, any_above, load, store, zero
 from riata.runtime.threads import Workers
 
+_ENTRIES_WORTH_A_THREAD = 1e5
 _TAME_MEAN = 10.0  # in standard deviations; only a column with hardly any zeros has a larger one
 
 
@@ -45,9 +49,10 @@ def _gather(
     end = new_starts[0] = 0
     for slot in range(len(columns)):
         if columns[slot] < len(starts) - 1:
-            for at in range(starts[columns[slot]], starts[columns[slot] + 1]):
-                row = renumbered[np.uint32(rows[at])]
-                new_rows[end], new_values[end] = row, values[at] * factors[slot]
+            j, factor = columns[slot], factors[slot]
+            for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                row, place = renumbered[np.uint32(rows[at])], np.uint64(end)
+                new_rows[place], new_values[place] = row, values[at] * factor
                 end += row >= 0
         new_starts[slot + 1] = end
 
@@ -89,7 +94,7 @@ def _product_of_one(
 
 
 def _product(
-    matrix: Compressed, part: slice, vectors: Floats, out: Array, transposed: bool
+    matrix: Compressed, part: slice, vectors: Floats, out: Array, transposed: bool, workers: Workers
 ) -> None:
     """Multiply `LANES` vectors at a time: they cost little more than one."""
     starts = matrix.starts[part.start : part.stop + 1]
@@ -98,20 +103,45 @@ def _product(
             starts, matrix.rows, matrix.values, np.ascontiguousarray(vectors[0]), out[0], transposed
         )
         return
+    # Each thread takes a run of columns with its share of the entries.
+    entries = starts[-1] - starts[0]
+    threads = workers.free if entries > _ENTRIES_WORTH_A_THREAD else 1
+    cuts = starts.searchsorted(starts[0] + np.arange(1, threads) * entries // threads).tolist()
+    runs = list(pairwise([0, *cuts, len(starts) - 1]))
     for first in range(0, len(vectors), LANES):
-        some = vectors[first : first + LANES]
-        lanes, result = (aligned_zeros((a.shape[1],), np.float64) for a in (vectors, out))
+        some, into = vectors[first : first + LANES], out[first : first + LANES]
+        lanes = aligned_zeros((some.shape[1],), np.float64)
         lanes[:, : len(some)] = some.T
-        (_transposed_times if transposed else _times)(
-            starts, matrix.rows, matrix.values, lanes, result
-        )
-        out[first : first + LANES] = result[:, : len(some)].T
+        work = partial(_multiply_run, matrix, starts, lanes, into, transposed)
+        sums = workers.map(work, runs)
+        if not transposed:
+            into[:] = reduce(iadd, sums)[:, : len(some)].T
+
+
+def _multiply_run(
+    matrix: Compressed,
+    starts: Ints,
+    lanes: Floats,
+    out: Array,
+    transposed: bool,
+    run: tuple[int, int],
+) -> Floats:
+    first, last = run
+    columns = starts[first : last + 1], matrix.rows, matrix.values
+    result = aligned_zeros((last - first if transposed else out.shape[1],), np.float64)
+    if transposed:
+        _transposed_times(*columns, lanes, result)
+        out[:, first:last] = result[:, : len(out)].T
+    else:
+        _times(*columns, lanes[first:last], result)
+    return result
 
 
 @dataclass(frozen=True)
 class SparseColumns:
     matrix: Compressed
     n: int
+    workers: Workers
 
     @property
     def stored(self) -> int:
@@ -119,13 +149,13 @@ class SparseColumns:
 
     def times(self, B: Floats, part: slice) -> Floats:
         eta = np.empty((len(B), self.n))
-        _product(self.matrix, part, B, eta, False)
+        _product(self.matrix, part, B, eta, False, self.workers)
         eta -= (B @ self.matrix.offsets[part])[:, None]
         return eta
 
     def transposed_times(self, R: Floats, part: slice) -> Floats:
         scores = np.empty((len(R), part.stop - part.start))
-        _product(self.matrix, part, R, scores, True)
+        _product(self.matrix, part, R, scores, True, self.workers)
         scores -= np.multiply.outer(R.sum(axis=1), self.matrix.offsets[part])
         return scores
 
@@ -206,7 +236,7 @@ class SparseDesign:
 
     def transposed_times(self, R: Floats, out: Array, factors: Floats | None) -> None:
         p = self.shape[1]
-        _product(self.matrix, slice(0, p), R, out[:, :p], True)
+        _product(self.matrix, slice(0, p), R, out[:, :p], True, self.workers)
         if factors is not None:
             out[:, :p] *= factors
 
@@ -236,8 +266,8 @@ class SparseDesign:
         )  # fmt: skip
         picked = Compressed(starts, new_rows[: starts[-1]], values[: starts[-1]], offsets)
         if n * len(columns) > 4 * room + (1 << 16):
-            return SparseColumns(picked, n)
+            return SparseColumns(picked, n, self.workers)
         Z = np.zeros((len(columns), n))  # no larger than the sparse form, and much faster
         Z[np.repeat(np.arange(len(columns)), np.diff(starts)), picked.rows] = picked.values
         Z -= offsets[:, None]
-        return DenseColumns(columns, Z)
+        return DenseColumns(columns, Z, self.workers)

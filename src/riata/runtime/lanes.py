@@ -1,9 +1,11 @@
 """Short vectors for kernels: one number for each of several problems, worked on at once.
 
-An array whose last axis has length `LANES` holds such vectors. `+ - * /` apply lane by lane.
+A vector has `LANES` doubles or `SINGLE_LANES` singles, and an array whose last axis has that
+length holds such vectors. `+ - * /` apply lane by lane.
 LLVM maps them onto whatever vector registers the processor has.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,16 +19,17 @@ from numba.extending import intrinsic, models, overload, register_model
 from riata.arrays import Array, Floats
 from riata.runtime.jit import kernel
 
-LANES = 16
+LANES, SINGLE_LANES = 16, 8
 WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
-    """Zeros of shape `(*shape, LANES)`, placed so that no vector straddles a cache line."""
-    size = int(np.prod(shape)) * LANES * np.dtype(dtype).itemsize
+    """An array of `shape` vectors of zeros, placed so that none straddles a cache line."""
+    width = SINGLE_LANES if dtype is np.float32 else LANES
+    size = math.prod(shape) * width * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(*shape, LANES)
+    return raw[start : start + size].view(dtype).reshape(*shape, width)
 
 
 @kernel
@@ -38,7 +41,7 @@ def scratch(count: int) -> Floats:
 
 class Lanes(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
+        self.dtype, self.width = dtype, SINGLE_LANES if dtype == types.float32 else LANES
         super().__init__(f"Lanes({dtype})")
 
 
@@ -46,18 +49,20 @@ class Lanes(types.Type):  # type: ignore[misc]
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Lanes) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Any:
     return intrinsic(definition)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, unit: int) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, whole: bool) -> Any:
     array, index = signature.args[:2]
     first = context.make_array(array)(context, builder, values[0]).data
     place = context.cast(builder, values[1], index, types.intp)
-    start = builder.gep(first, [builder.mul(place, place.type(unit))])
+    start = builder.gep(
+        first, [builder.mul(place, place.type(Lanes(array.dtype).width if whole else 1))]
+    )
     return builder.bitcast(start, context.get_value_type(Lanes(array.dtype)).as_pointer())
 
 
@@ -69,22 +74,22 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
     number = context.cast(builder, value, kind, lanes.dtype)
     first = builder.insert_element(empty, number, ir.IntType(32)(0))
     return builder.shuffle_vector(
-        first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        first, empty, ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None)
     )
 
 
-def _accessors(unit: int) -> tuple[Any, Any]:
-    """`load(array, index)` and `store(array, index, vector)`, with `unit` numbers to an index."""
+def _accessors(whole: bool) -> tuple[Any, Any]:
+    """`load(array, index)` and `store(array, index, vector)`, counting `whole` vectors or numbers."""
 
     def load(typing_context: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, unit), align=4)
+            return builder.load(_address(context, builder, signature, values, whole), align=4)
 
         return Lanes(array.dtype)(array, index), generate
 
     def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            builder.store(values[2], _address(context, builder, signature, values, unit), align=4)
+            builder.store(values[2], _address(context, builder, signature, values, whole), align=4)
             return context.get_dummy_value()
 
         return types.void(array, index, Lanes(array.dtype)), generate
@@ -92,8 +97,8 @@ def _accessors(unit: int) -> tuple[Any, Any]:
     return _intrinsic(load), _intrinsic(store)
 
 
-load, store = _accessors(LANES)  # by the vector's number in a C-ordered array
-load_at, store_at = _accessors(1)  # by the place of its first number
+load, store = _accessors(True)  # by the vector's number in a C-ordered array
+load_at, store_at = _accessors(False)  # by the place of its first number
 
 
 @_intrinsic
@@ -112,7 +117,7 @@ def any_above(typing_context: Any, left: Any, right: Any) -> Any:
         above = builder.fcmp_ordered(
             ">", values[0], _spread(context, builder, values[1], right, left)
         )
-        return cgutils.is_true(builder, builder.bitcast(above, ir.IntType(LANES)))
+        return cgutils.is_true(builder, builder.bitcast(above, ir.IntType(left.width)))
 
     return types.boolean(left, right), generate
 

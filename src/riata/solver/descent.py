@@ -1,15 +1,27 @@
 """Coordinate descent on the columns themselves, for working sets too large for a Gram matrix.
 
-`LANES` points of the path are solved together, one in each lane of the vector registers, so that
+Eight points of the path are solved together, one in each lane of the vector registers, so that
 every entry of X fetched serves them all. The unknown is the *step* from each current solution:
 single precision is ample for that, and the Newton loop corrects what is left in double.
 """
+
+from collections.abc import Iterator
+from itertools import chain, pairwise
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
-from riata.runtime.lanes import LANES, aligned_zeros, any_above, larger, load, smaller, store, zero
+from riata.runtime.lanes import (
+    SINGLE_LANES,
+    aligned_zeros,
+    any_above,
+    larger,
+    load,
+    smaller,
+    store,
+    zero,
+)
 from riata.solver.conjugate import ConjugateEngine
 from riata.solver.engine import Points, least_ridge
 from riata.solver.optimality import LASSO, LOWER, RIDGE, UPPER
@@ -22,10 +34,11 @@ _STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _FIELDS = range(7)
 # Vectors for the whole problem.
 _L2, _TOL, _WEIGHT, _TOTAL, _WORST = range(5)
 
-ENTRY_SECONDS = 1.5e-9  # to visit one entry of X in a sweep
+ENTRY_SECONDS = 1e-9  # to visit one entry of X in a sweep
 _RELAXATION = 1.25  # stepping past each one-dimensional minimum saves about a fifth of the sweeps
 _PATIENT_SWEEPS, _FEW_SWEEPS = 120, 10  # in a step, before and after descent has proved slow
 _PATIENT_STEPS = 10
+_LOOKS = (2, 6, 14, 40)
 
 
 @kernel
@@ -64,13 +77,13 @@ def _sweep(
     """
     l2, weight, total = load(shared, _L2), load(shared, _WEIGHT), load(shared, _TOTAL)
     worst, kept = zero(table), 0
+    one, two = np.uint64(1), np.uint64(2)
     for place in range(count):
         j = visit[place]
         at, end, fields = np.uint64(starts[j]), np.uint64(starts[j + 1]), _FIELDS * j
         step, mean, reach = (
             load(table, fields + _STEP), load(table, fields + _MEAN), load(table, fields + _REACH)
         )  # fmt: skip
-        one, two = np.uint64(1), np.uint64(2)
         even, odd = l2 * limits[j, 0] * step, zero(table)
         while at + one < end:
             even = even + load(u, rows[at]) * values[at]
@@ -115,8 +128,20 @@ def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shif
             smooth -= (table[j, _MEAN, lane] - offsets[j]) * shift[lane]
             table[j, _TO_ZERO, lane] = -b
             table[j, _ABOVE, lane], table[j, _BELOW, lane] = smooth - kink, smooth + kink
-        for lane in range(len(B), LANES):  # spare lanes stay where they are
+        for lane in range(len(B), SINGLE_LANES):  # spare lanes stay where they are
             table[j, _TO_ZERO, lane] = -min(max(0.0, terms[LOWER, j]), terms[UPPER, j])
+
+
+@kernel
+def _in_play(table: Array, visit: Ints) -> int:
+    """List the columns that, in some lane, are not at zero or are pulled away from it."""
+    count = 0
+    for j in range(len(table)):
+        to_zero, fields = load(table, _FIELDS * j + _TO_ZERO), _FIELDS * j
+        pulled = larger(load(table, fields + _ABOVE), 0.0 - load(table, fields + _BELOW))
+        visit[count] = j
+        count += any_above(larger(pulled, larger(to_zero, 0.0 - to_zero)), 0.0)
+    return count
 
 
 @kernel
@@ -140,15 +165,26 @@ class DescentEngine(ConjugateEngine):
     def use(self, terms: Floats) -> None:
         view = self.view
         self.terms, self.matrix = terms, view.columns.compressed()
-        self.forcing = 1e-5 if view.quadratic else 0.02 if view.outputs == 1 else 0.2
+        self.forcing = 1e-5 if view.quadratic else 0.03 if view.outputs == 1 else 0.2
         self.is_intercept = view.variables % (view.p + 1) == view.p
         self.takes_turns, self.steps, self.slow = view.outputs > 1, 0, False
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
-        start, B, self.steps = B, B.copy(), self.steps + 1
-        for first in range(0, len(B), LANES):
-            some = slice(first, first + LANES)
-            yield from self._step_lanes(B[some], at[some], points[some], tol[some])
+        start, B, self.steps, slow = B, B.copy(), self.steps + 1, self.slow
+        self.most_sweeps = _FEW_SWEEPS if slow else _PATIENT_SWEEPS
+        groups = -(-len(B) // SINGLE_LANES)
+        cuts = [len(B) * group // groups for group in range(groups + 1)]
+
+        def step_group(some: slice) -> list[tuple[float, bool]]:
+            return list(self._step_lanes(B[some], at[some], points[some], tol[some]))
+
+        workers, worthwhile = self.view.source.workers, self.view.columns.stored > 2e4
+        reports = workers.map(
+            step_group, [slice(*ends) for ends in pairwise(cuts)], worthwhile=worthwhile
+        )
+        for seconds, unsettled in chain(*reports):
+            self.allowance, self.slow = self.allowance - seconds, self.slow or unsettled
+        yield None
         self.pivot = self._least_curvature(B, at, points)
         if self.slow or self.steps > _PATIENT_STEPS:
             B = yield from self.polish(start, at, B, points, tol)
@@ -165,11 +201,13 @@ class DescentEngine(ConjugateEngine):
         bend = float((view.family.curvature(at.eta[-1])[0] @ view.weights).mean())
         return bend * float(1 - np.sqrt(filled)) ** 2
 
-    def _step_lanes(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[None]:
+    def _step_lanes(
+        self, B: Floats, at: Evaluation, points: Points, tol: Floats
+    ) -> Iterator[tuple[float, bool]]:
         view, whole = self.view, self.view.parts[0]
         assert at.eta is not None
         if view.quadratic:
-            yield from self._descend(
+            yield self._descend(
                 whole, B, at.scores, np.zeros(len(B)), view.weights[None], points, tol
             )
             return
@@ -177,7 +215,7 @@ class DescentEngine(ConjugateEngine):
         shifts = np.zeros((len(B), view.outputs))  # the intercepts' scores, and then their steps
         shifts[:, : view.intercepts] = at.scores[:, self.is_intercept]
         if coupling is None:
-            yield from self._descend(
+            yield self._descend(
                 whole, B, at.scores, shifts[:, 0], diagonal[:, 0] * view.weights, points, tol
             )
         else:  # the classes take turns, each seeing the steps of those before it
@@ -188,7 +226,7 @@ class DescentEngine(ConjugateEngine):
                 scores = at.scores[:, part] + view.columns.transposed_times(pushed, part)
                 shifts[:, c] += pushed.sum(axis=1) * view.centred
                 h = (diagonal[:, c] - share * share) * view.weights
-                yield from self._descend(part, B, scores, shifts[:, c], h, points, tol)
+                yield self._descend(part, B, scores, shifts[:, c], h, points, tol)
                 moved += share * (
                     view.columns.times(B[:, part] - before, part)
                     + shifts[:, c, None] * view.centred
@@ -205,8 +243,11 @@ class DescentEngine(ConjugateEngine):
         h: Floats,
         points: Points,
         tol: Floats,
-    ) -> Steps[None]:
-        """Step in one output's slopes. `shift` holds its intercept's score, and then its step."""
+    ) -> tuple[float, bool]:
+        """Step in one output's slopes. `shift` holds its intercept's score, and then its step.
+
+        Returns the estimated cost, and whether the sweeps ran out before the step settled.
+        """
         k, m, matrix = len(B), part.stop - part.start, self.matrix
         terms, own, fixed = self.terms[:, part].copy(), B[:, part].copy(), self.is_intercept[part]
         terms[LOWER:, fixed] = own[:, fixed] = 0.0
@@ -233,22 +274,22 @@ class DescentEngine(ConjugateEngine):
             offsets,
             table,
         )
-        since, entries = 0, (matrix.starts[part.stop] - matrix.starts[part.start]) / max(m, 1) + 30
-        for sweeps in range(_FEW_SWEEPS if self.slow else _PATIENT_SWEEPS):
-            if since == 0:  # look at every column again, not just those in play
+        entries = (matrix.starts[part.stop] - matrix.starts[part.start]) / max(m, 1) + 30
+        visit = np.empty(m, np.int64)
+        count, spent, settled = _in_play(table, visit), 0.0, False
+        for sweeps in range(self.most_sweeps):
+            # Early steps move far enough to pull other columns: look at them all now and then.
+            # Any that are missed, the next step's exact scores bring in.
+            if sweeps in _LOOKS and self.steps <= (1 if self.view.quadratic else 2):
                 visit, count = np.arange(m), m
-            self.allowance -= count * entries * ENTRY_SECONDS
-            count = _sweep(
-                *columns, u, table, shared, limits, visit, count, _RELAXATION if sweeps else 1.0
-            )
+            spent += count * entries * ENTRY_SECONDS
+            relaxation = _RELAXATION if sweeps else 1.0
+            count = _sweep(*columns, u, table, shared, limits, visit, count, relaxation)
             settled = not (shared[_WORST] > shared[_TOL]).any()
-            if (settled and since == 0) or self.allowance < 0:
+            if settled or spent > self.allowance or self.view.source.workers.failed:
                 break
-            since = 0 if settled or sweeps in (0, 2, 6) or since > 12 else since + 1
-            yield None
-        else:
-            self.slow = True
         intercept /= weight
         _apply(terms, own, intercept, offsets, table, limits)
         np.copyto(B[:, part], own, where=~fixed)
         shift[:] = intercept
+        return spent, not settled

@@ -9,7 +9,7 @@ import numpy as np
 
 from riata.arrays import Floats, Matrix
 from riata.design.columns import DenseColumns
-from riata.runtime.lanes import LANES
+from riata.runtime.lanes import LANES, SINGLE_LANES
 from riata.solver.conjugate import ConjugateEngine, product_seconds
 from riata.solver.descent import ENTRY_SECONDS, DescentEngine
 from riata.solver.dual import DualEngine, SpectralEngine
@@ -68,7 +68,7 @@ def most_new(view: RowView, held: int) -> int:
     """How many variables may join a working set at once: sparse ones cost little."""
     design = view.source.design
     thin = design.stored < design.shape[0] * design.shape[1] / 10
-    return max(200, 4 * held) if thin else max(200, view.n // 3, held)
+    return max(400, 8 * held) if thin else max(200, view.n // 3, held)
 
 
 def affords_more_digits(view: View) -> bool:
@@ -100,6 +100,9 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
         most = len(position) if len(position) <= 1.25 * most else most
     if isinstance(view, RowView) and view.source.shares_passes:
         most = min(most, max(view.n // 20, 8))  # so that all folds' scores take less room than X
+    if isinstance(engine, DescentEngine) and len(position) > LANES:
+        # Lanes cost the same empty or full: let the short batch come now, while columns are few.
+        most = min(most, (len(position) - 1) % LANES + 1)
     return max(1, int(np.count_nonzero(position[:most] > span * position[0])))
 
 
@@ -146,6 +149,6 @@ def _costs_on_rows(
         costs[ConjugateEngine] = 100 * product_seconds(view, count)
     # Dense columns are more alike than sparse ones, and classes take turns: both need more sweeps.
     sweeps = ((300 if linear else 150) if dense else 60) * (4 if view.outputs > 1 else 1)
-    each = 20 * _CALLS * view.outputs + ENTRY_SECONDS * sweeps * (stored + 30 * m) * active / m
-    costs[DescentEngine] = -(-count // LANES) * each
+    each = 10 * _CALLS * view.outputs + ENTRY_SECONDS * sweeps * (stored + 30 * m) * active / m
+    costs[DescentEngine] = -(-count // SINGLE_LANES) * each
     return costs

@@ -18,7 +18,7 @@ from riata.solver.view import Evaluation, Source, View
 
 Adjustment = Callable[[Floats], Sparse | None]  # from the columns' means to the encoding's T
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 18
 
 
 class SummarySource(Source):
@@ -222,16 +222,16 @@ def _scores(
     slopes = np.ascontiguousarray(coefs[:, :, :p]).reshape(-1, p)
     intercepts = coefs[:, :, p:] - (slopes @ later).reshape(k, outputs, 1)
     losses, scores, sums = np.zeros(k), np.zeros(slopes.shape), np.zeros((k, outputs))
-    for block in _blocks(chunk, max(_BLOCK_CELLS // max(p, 2 * len(slopes)), 128)):
+    for block in _blocks(chunk, max(_BLOCK_CELLS // max(p, 4 * len(slopes)), 128)):
         X = block.X if tame else block.X - origin
         X = X if X.flags.forc and X.dtype == np.float64 else X.astype(np.float64)
         eta = product(slopes, X.T).reshape(k, outputs, -1)
         eta += intercepts if block.offset is None else intercepts + block.offset
         loss, residuals = family.evaluate(block.y, eta)
-        weights = np.array([_weights(block, request.left_out) for request in requests])
-        weights = weights.repeat(np.diff(ends, prepend=0), axis=0)
-        losses += np.einsum("ij,ij->i", loss[:, 0], weights)
-        residuals *= weights[:, None]
+        for request, end in zip(requests, ends, strict=True):
+            own, weights = slice(end - len(request.coefs), end), _weights(block, request.left_out)
+            losses[own] += loss[own, 0] @ weights
+            residuals[own] *= weights
         sums += residuals.sum(axis=2)
         scores += product(residuals.reshape(len(slopes), -1), X)
     scores = scores.reshape(k, outputs, p) - sums[:, :, None] * later
@@ -242,10 +242,10 @@ def _scores(
 def _hessian(family: Family, origin: Floats, request: _Request, chunk: Chunk) -> Floats:
     (outputs, width), coefs = request.coefs.shape[1:], request.coefs[0]
     each, coupled = [Squares(width) for _ in range(outputs)], Squares(outputs * width)
-    for block in _blocks(chunk, max(_BLOCK_CELLS // (outputs * width), 256)):
-        Z = np.ones(
-            (len(block.X), width), order="F" if block.X.strides[0] < block.X.strides[1] else "C"
-        )
+    for block in _blocks(chunk, max(_BLOCK_CELLS // (2 * outputs * width), 256)):
+        by_column = block.X.strides[0] < block.X.strides[1]
+        Z = np.empty((len(block.X), width), order="F" if by_column else "C")
+        Z[:, -1] = 1.0
         np.subtract(block.X, origin, out=Z[:, :-1])
         eta, weights = coefs @ Z.T, _weights(block, request.left_out)
         diagonal, coupling = family.curvature(eta if block.offset is None else eta + block.offset)

@@ -144,9 +144,12 @@ class Walk:
             while True:
                 l1 = points.l1[size - 1]
                 shrink = l1 / points.l1[0] if l1 else 1.0
-                priority, count = screen.forecast(self.scores, leads[size - 1], l1, shrink, needed)
+                lead = leads[size - 1]
+                if self.engine.own_curvature:  # spare columns cost little, and a miss a whole batch
+                    lead, shrink = 0.75 * lead, shrink**0.9
+                priority, count = screen.forecast(self.scores, lead, l1, shrink, needed)
                 wanted = strategy.with_margin(count, len(needed))
-                if wanted <= most or size <= _SHORT_BATCH:
+                if wanted <= most or size <= _SHORT_BATCH or self.engine.own_curvature:
                     break
                 size = max(2 * size // 3, _SHORT_BATCH)
             more = strongest(priority, min(wanted, most))
