@@ -93,3 +93,14 @@ def test_a_path_in_segments_is_the_same_path(family, monkeypatch):
         strategy, "segments", lambda *_: [slice(50), slice(50, 80), slice(80, None)]
     )
     assert_same(riata.fit_path(X, y, family, 0.5, n_jobs=3), whole)
+
+
+def test_folds_that_borrow_a_working_set_score_the_same(monkeypatch):
+    X, _ = make((80, 300))
+    X[:, 1] = np.arange(80) == 0  # used on all the rows, but constant in one fold
+    y = 3 * X[:, 0] + 9 * X[:, 1] + np.random.default_rng(0).normal(0, 0.3, 80)
+    curves = []
+    for steady in True, False:
+        monkeypatch.setattr(strategy, "is_steady", lambda *_, steady=steady: steady)
+        curves.append(riata.cv_path(X, y, l1_ratio=[1, 0.5], n_lambdas=20).table()["mean"])
+    np.testing.assert_allclose(*curves, rtol=1e-6)

@@ -79,7 +79,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
 
 
 def _accessors(whole: bool) -> tuple[Any, Any]:
-    """`load(array, index)` and `store(array, index, vector)`, counting `whole` vectors or numbers."""
+    """`load(array, index)` and `store(array, index, vector)`, by `whole` vectors or not."""
 
     def load(typing_context: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

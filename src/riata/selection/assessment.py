@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def unlogged_scores(
     assert model.means is not None
     typical = model.intercept + model.means @ model.coef  # about which the spread cancels little
     centre = float(exponential(np.array([typical]))[0])
-    totals = chunks.reduce(partial(_unlogged_totals, model, fold_fits, centre), np.add)
+    totals: Floats = chunks.reduce(partial(_unlogged_totals, model, fold_fits, centre), add)
     mse, mae, shift, square = map(float, totals[1:] / totals[0])
     figures, spread = {"mse": mse, "rmse": mse**0.5, "mae": mae}, square - shift**2
     return figures | ({"r_squared": 1 - mse / spread} if spread > 0 else {})

@@ -1,13 +1,17 @@
 """Solves a batch of problems on one source, sharing threads and passes over the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeVar
 
+import numpy as np
+
+from riata.arrays import Ints
 from riata.solver import strategy
 from riata.solver.path import follow, largest_penalty
-from riata.solver.problem import Fits, Problem, Steps
+from riata.solver.problem import ALL_ROWS, Fits, Problem, Steps
+from riata.solver.rows import RowSource
 from riata.solver.view import Source
 
 Result = TypeVar("Result")
@@ -29,8 +33,28 @@ def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], N
     for group in range(groups):
         some = problems[len(problems) * group // groups : len(problems) * (group + 1) // groups]
         source.expect([problem.left_out for problem in some])
-        results += _run(source, [task(problem) for problem in some])
+        small = not source.worth_threads and len(some) > 2
+        if small and isinstance(source, RowSource) and source.family.name == "gaussian":
+            results += _borrowing(source, task, some)
+        else:
+            results += _run(source, [task(problem) for problem in some])
     return results
+
+
+def _borrowing(
+    source: RowSource, task: Callable[[Problem], Steps[Fits]], problems: Sequence[Problem]
+) -> Iterator[Fits]:
+    """On small data most time goes on choosing working sets: folds borrow those before them."""
+    used: dict[int, Ints] = {}  # by grid, which the folds of one mixture share
+    for problem in problems:
+        likely = used.pop(id(problem.l1), None)
+        (fits,) = _run(source, [task(replace(problem, likely=likely))])
+        lends = likely is not None or problem.left_out == ALL_ROWS
+        if lends and strategy.is_steady(fits, len(source.data.y)):
+            used[id(problem.l1)] = (
+                fits.columns if likely is None else np.union1d(fits.columns, likely)
+            )
+        yield fits
 
 
 def top_penalty(source: Source, problem: Problem) -> float:

@@ -160,6 +160,7 @@ class Problem:
     max_features: int | None = None
     start: Fits | None = field(default=None, repr=False)  # a nearby solution
     with_null: bool = False  # put the null model before the solutions
+    likely: Ints | None = None  # the columns that a similar problem used
 
     def actual_l2(self, scaling: Scaling) -> Floats:
         return self.l2 / scaling.response if self.l2_over_response else self.l2

@@ -15,7 +15,7 @@ from riata.solver.descent import ENTRY_SECONDS, DescentEngine
 from riata.solver.dual import DualEngine, SpectralEngine
 from riata.solver.engine import Engine, GramEngine, Points
 from riata.solver.optimality import LOWER, RIDGE, UPPER
-from riata.solver.problem import Problem
+from riata.solver.problem import Fits, Problem
 from riata.solver.rows import RowView
 from riata.solver.summaries import SummarySource
 from riata.solver.view import Source, View
@@ -56,6 +56,12 @@ def segments(source: Source, problem: Problem) -> list[slice]:
     # Later points cost more, so later segments are shorter.
     cuts = [round(count * (i / threads) ** 0.55) for i in range(threads + 1)]
     return [slice(*ends) for ends in pairwise(cuts)] if pays else [slice(None)]
+
+
+def is_steady(fits: Fits, rows: int) -> bool:
+    """Whether so few columns come and go that other folds will use nearly the same ones."""
+    most = int(fits.sizes.max(initial=0))
+    return 0 < most <= 0.6 * rows and len(fits.columns) <= 1.5 * most
 
 
 def screens(view: View, problem: Problem) -> bool:

@@ -24,7 +24,7 @@ class Walk:
     scores: Array  # when screening, of all variables at the two solutions in `history`
 
     def __init__(self, view: View, problem: Problem) -> None:
-        self.view, self.penalty = view, problem.penalty
+        self.view, self.penalty, self.likely = view, problem.penalty, problem.likely
         self.screen: Screen | None = None
         if isinstance(view, RowView) and strategy.screens(view, problem):
             self.screen = Screen(view, self.penalty)
@@ -138,6 +138,9 @@ class Walk:
         needed = np.concatenate([self.variables[held], self.unavoidable])
         if points.l1[0] == 0 and (points.l2[0] > 0 or self.view.p < screen.view.n):
             more = self._everything()
+        elif self.likely is not None:
+            usable = self.penalty.eligible(self.view.scaling)[self.likely]
+            more, size = self.likely[usable], min(len(points), 100)
         else:
             most = strategy.most_new(screen.view, len(needed))
             leads = history.lead(points.position[:size])
