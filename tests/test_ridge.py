@@ -190,6 +190,43 @@ def test_leave_one_out_where_a_leverage_is_almost_one(kind, l2):
     assert_allclose(path.loo[1], np.average(expected**2, weights=weights), rtol=1e-6)
 
 
+@pytest.mark.parametrize("l2", [1e-11, 1e-16])
+@pytest.mark.parametrize("kind", ["outlying row", "outlying cell", "lone level", "wide"])
+@pytest.mark.parametrize("storage", ["batches", "sparse batches", "dask"])
+def test_leave_one_out_in_batches_where_a_leverage_is_almost_one(storage, kind, l2):
+    X, y, rng = problem(*((6, 9) if kind == "wide" else (24, 6)))
+    weights = np.append(rng.uniform(0.5, 2, len(y) - 1), 0)
+    if kind == "outlying row":
+        X[7] *= 1e7
+    elif kind == "outlying cell":
+        X[:-2, 0] *= 1e-7
+    elif kind == "lone level":
+        X = np.column_stack([np.arange(24) == 7, np.vander(1 + rng.random(24), 7)[:, :-1]])
+    expected = np.average(rational_left_out(X, y, weights, l2 * weights.sum()) ** 2, 0, weights)
+    if storage == "dask":
+        blocked = pytest.importorskip("dask.array").from_array(X, (5, -1))
+        given = {"X": blocked, "y": y, "sample_weight": weights}
+    else:
+        form, cuts = np.array if storage == "batches" else sp.csr_array, range(0, len(y), 5)
+        given = {"X": [(form(X[a : a + 5]), y[a : a + 5], weights[a : a + 5]) for a in cuts]}
+    path = riata.ridge_path(**given, lambda2=[1, l2], standardize=False)
+    assert path.loo[1] == pytest.approx(expected, rel=1e-6)
+
+
+def test_an_outlier_far_down_a_long_array_is_left_out_without_a_copy():
+    X, y, _ = problem(200_000, 20)
+    X[150_000] *= 1e9
+    Y, others = np.column_stack([y, 2 * y]), np.arange(len(y)) != 150_000
+    expected = y[150_000] - riata.ols(X[others], y[others]).predict(X[[150_000]])[0]
+    tracemalloc.start()
+    path = riata.ridge_path(X, Y, [0], n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(path.loo_residuals()[150_000, 0], [expected, 2 * expected], rtol=1e-6)
+    assert_allclose(path.loo_by_output[0], np.array([1, 4]) * expected**2 / len(y), rtol=1e-6)
+    assert peak < X.nbytes
+
+
 def test_wide_data_are_not_copied_to_drop_rows_of_no_weight():
     X, y, rng = problem(60, 60_000)
     weights = rng.uniform(0.5, 2, 60) * (np.arange(60) % 9 > 0)
@@ -270,6 +307,7 @@ def test_batches_give_the_answer_in_memory():
         assert_allclose(riata.ridge(given, lambda2=0.2).coef, whole.at(0.2).coef, rtol=1e-8)
     once = riata.ridge(iter(pieces))
     assert once.statistics["chosen_by"] == "GCV"
+    assert "loo" not in once.statistics
     assert_allclose(once.coef, whole.best("gcv").coef, rtol=1e-8)
 
 

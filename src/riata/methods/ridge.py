@@ -12,7 +12,7 @@ from riata.methods import passes
 from riata.methods.data import Data, prepare
 from riata.methods.options import MOST_LAMBDAS, checked_lambdas, number, whole_number
 from riata.methods.ridge_forms import Direct, Dual, Form
-from riata.methods.ridge_loo import LeaveOneOut, generalised_errors, weighted_squares
+from riata.methods.ridge_loo import Condensed, LeaveOneOut, generalised_errors, weighted_squares
 from riata.methods.ridge_solve import column_facts, ridge_form
 from riata.methods.ridge_sparse import FOLDS, Iterative
 from riata.model.fitted import Model, add_offset
@@ -188,11 +188,12 @@ class RidgePath:
         if data.chunks is not None or not isinstance(form, Direct):
             raise ValueError("leave-one-out residuals need X in memory, and small enough to factor")
         data.require_intact()
-        formula, whole = LeaveOneOut.of(form, self.lambda2, True), passes.whole_chunk(data)
+        formula, whole = LeaveOneOut.of(form, self.lambda2), passes.whole_chunk(data)
         blocks = formula.of_dual(form) if isinstance(form, Dual) else formula.blocks(whole)
         residuals = np.concatenate([block for _, block in blocks])
         if formula.least_room and np.isnan(residuals).any():
-            ((_, residuals),) = formula.carefully(whole)
+            rows = formula.condensed(whole)
+            residuals[rows.places] = formula.carefully(rows)
         if data.weights is None or len(residuals) == len(data.y):
             return residuals
         # The rows of weight 0 were left out, and no fit changes without one of them.
@@ -252,16 +253,17 @@ def _checked_penalties(given: Any) -> Floats:
 
 
 def _leave_one_out_errors(data: Data, form: Direct, l2: Floats, n_jobs: int | None) -> Floats:
-    formula = LeaveOneOut.of(form, l2, data.chunks is None)
+    formula = LeaveOneOut.of(form, l2)
     if isinstance(form, Dual):
         with blas_threads(n_jobs):
             return weighted_squares(formula.of_dual(form))
     with passes.chunks_of(data, n_jobs) as chunks:
         errors: Floats = chunks.reduce(formula.errors, operator.add)
-    if formula.least_room and np.isnan(errors).any():
-        with blas_threads(n_jobs):
-            return weighted_squares(formula.carefully(passes.whole_chunk(data)))
-    return errors
+        if not np.isnan(errors).any():
+            return errors
+        rows: Condensed = chunks.reduce(formula.condensed, operator.add)
+    with blas_threads(n_jobs):
+        return rows.errors + weighted_squares([(rows.shares, formula.carefully(rows))])
 
 
 def _model(
