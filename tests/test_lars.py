@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from oracle import Problem
 
 import riata
+from riata.solver import lars
 
 
 def regression(n, p, seed=0, correlation=0.6):
@@ -121,10 +122,75 @@ def test_ill_conditioned_columns_keep_their_digits():
     np.testing.assert_allclose(riata.lars_en(X, y).model(-1).coef, exact, rtol=1e-7)
 
 
-def test_a_path_that_runs_out_of_digits_says_so():
-    X = np.vander(np.linspace(0, 1, 100), 16)[:, :-1]
+def nearly_dependent(gap, n=60, p=8):
+    X, y = regression(n, p)
+    X[:, 5] = X[:, 0] + X[:, 1] + gap * np.random.default_rng(1).normal(size=n)
+    X[:, 6] = X[:, 2] + gap * np.random.default_rng(2).normal(size=n)
+    return X, y
+
+
+@pytest.mark.parametrize("gap", [1e-6, 1e-7, 1e-8])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_nearly_dependent_columns_end_at_least_squares(gap, form, standardize):
+    X, y = nearly_dependent(gap)
+    knots, exact = riata.lars_en(form(X), y, standardize=standardize), riata.ols(X, y).coef
+    np.testing.assert_allclose(knots.model(-1).coef, exact, rtol=1e-5)
+    assert worst_kkt(knots, Problem(X, y, lambda2=0, standardize=standardize)) < 1e-7
+    assert_every_knot_is_an_event(knots)
+
+
+def test_a_pull_of_a_trillionth_is_followed():
+    X, y = nearly_dependent(1e-10)
+    with pytest.warns(riata.AccuracyWarning):  # coefficients of 1e9 cannot meet the bound on kkt
+        end = riata.lars_en(X, y).model(-1)
+    np.testing.assert_allclose(end.predict(X), riata.ols(X, y).predict(X), atol=1e-4)
+
+
+def test_fourteen_powers_end_at_least_squares_and_can_stop_on_the_way():
+    x = np.linspace(0, 1, 100)
+    X, y = np.vander(x, 15)[:, :-1], np.sin(9 * x)
+    knots, exact = riata.lars_en(X, y), riata.ols(X, y).coef
+    np.testing.assert_allclose(knots.model(-1).coef, exact, atol=1e-5 * abs(exact).max())
+    assert worst_kkt(knots, Problem(X, y, lambda2=0)) < 1e-10
+    half = knots.at(fraction=0.5)
+    for stop in {"max_fraction": 0.5}, {"min_l1": half.settings["l1"]}:
+        stopped = riata.lars_en(X, y, **stop)
+        assert not stopped.complete
+        np.testing.assert_allclose(stopped.at(fraction=0.5).coef, half.coef, rtol=1e-5)
+
+
+def test_nearly_equal_rows_of_wide_data_are_told_apart():
+    X, y = regression(20, 700)
+    X[1] = X[0] + 1e-7 * np.random.default_rng(1).normal(size=700)
+    np.testing.assert_allclose(riata.lars_en(X, y).model(-1).predict(X), y, atol=1e-6)
+
+
+def test_a_path_that_runs_out_of_digits_says_so(monkeypatch):
+    x = np.linspace(0, 1, 100)
     with pytest.warns(riata.AccuracyWarning, match="short of least squares"):
-        riata.lars_en(X, np.random.default_rng(0).normal(size=100))
+        riata.lars_en(np.vander(x, 21)[:, :-1], np.sin(9 * x))
+    monkeypatch.setattr(lars, "_MOST_ROOT_COLUMNS", 5)
+    with pytest.warns(riata.AccuracyWarning, match="short of least squares"):
+        riata.lars_en(*nearly_dependent(1e-11))
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("shape", [(5, 12), (8, 30), (12, 12), (40, 10)])
+def test_the_path_by_qr_copes_with_ties_and_dependent_columns(shape, positive, monkeypatch):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(2, size=shape), rng.integers(3, size=shape[0])
+        X[:, 1], X[:, 2] = X[:, 0], 1 - X[:, 3]
+        expected = riata.lars_en(X, y, positive=positive)
+        with monkeypatch.context() as patch:
+            patch.setattr(lars, "_SOUND_KKT", -1.0)
+            knots = riata.lars_en(X, y, positive=positive)
+        assert knots.complete
+        assert knots.kkt.max() < 1e-10
+        for l1 in expected.l1:
+            fits = (path.at(l1=l1).predict(X) for path in (knots, expected))
+            np.testing.assert_allclose(*fits, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(200, 30), (40, 900)])

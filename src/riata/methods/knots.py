@@ -39,17 +39,18 @@ def trace_all(
         source = Fitter(data, options.fit_intercept, workers, expected_knots(data, problem)).source
         path = trace(source, source.view(ALL_ROWS), data.n_rows, problem, advance)
     warn_if_inexact(path)
-    if path.short:
-        warnings.warn(
-            "LARS-EN took some almost dependent columns for dependent ones, so its path ends short "
-            "of least squares, and fractions refer to that end. A small lambda2 cures that",
-            AccuracyWarning,
-            stacklevel=3,
-        )
     return path
 
 
 def warn_if_inexact(path: Trace) -> None:
+    if path.short:
+        warnings.warn(
+            "some columns are so nearly dependent that LARS-EN may end short of least squares, or "
+            "with under 5 correct digits, and fractions refer to that end. Use ols for that fit, "
+            "or a small lambda2",
+            AccuracyWarning,
+            stacklevel=4,
+        )
     if not path.kkt.max() <= KKT_BOUND:
         missed = np.flatnonzero(~(path.kkt <= KKT_BOUND))
         warnings.warn(

@@ -9,9 +9,12 @@ Murty's rule for the complementarity problem which decides the next direction, a
 column in the span of A never has to enter: its gradient shrinks in proportion to `l1`.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from riata.arrays import Floats, Ints
+from riata.arrays import Bools, Floats, Ints
+from riata.design.rank import EPSILON
 from riata.runtime.jit import kernel
 from riata.solver.factor import append, backward, forward, remove
 
@@ -255,3 +258,112 @@ def entry_delays(
         down = np.inf if positive else (l1 + gradient) / (max(1 + slope, 0.0) + 1)
         delays[j] = min(up, down) if factors[j] > 0 else np.inf
     return delays
+
+
+class RootPath:
+    """The lasso's path for `|target - S b|^2 / 2` by QR: slower, with twice the digits.
+
+    Each segment heads for the least-squares fit on the active columns, and coefficients, gradients
+    and `l1` all go the same share of the way. `noise` is the rounding in each column of S, and
+    `target_noise` that in the target.
+    """
+
+    Q: Floats
+    R: Floats  # with Q, the full factor of the `active` columns
+    fit: Floats
+
+    def __init__(
+        self,
+        S: Floats,
+        target: Floats,
+        units: Floats,
+        positive: bool,
+        noise: Floats,
+        target_noise: float,
+    ) -> None:
+        self.S, self.target, self.units, self.positive = S, target, units, positive
+        self.noise, self.target_noise = noise, target_noise
+        self._factor([])
+
+    def overlooks(self, used: Bools, faint: float) -> bool:
+        """Whether a column that is not `used` would lower the loss, by a pull below `faint`."""
+        self._factor(used.nonzero()[0].tolist())
+        final = self._aim()
+        pulls = final if self.positive else np.abs(final)
+        suspects = ~used & (pulls > 0) & (pulls < faint)
+        return any(self._helps(j, np.sign(final[j])) for j in suspects.nonzero()[0].tolist())
+
+    def knots(self, l1: float, min_l1: float) -> Iterator[tuple[Floats, float]]:
+        """The coefficients and `l1` at each knot after the null model, which holds at `l1`."""
+        from scipy.linalg import qr_delete, qr_insert
+
+        self._factor([])
+        (coef, signs), gradient = np.zeros((2, len(self.units))), self.target @ self.S
+        exits = np.zeros(len(coef), np.int64)
+        while True:
+            final, goal, idle = self._aim(), np.zeros(len(coef)), signs == 0
+            goal[self.active] = self.fit
+            sides = np.where(idle, 1.0 if self.positive else np.sign(final), signs)
+            # As in `_next_event`: the slack now, and the excess if the segment ran to 0.
+            slack = np.where(idle, l1 * self.units - sides * gradient, sides * coef)
+            slack[slack < 64 * EPSILON * l1 * self.units * idle] = 0.0
+            excess = np.where(idle, sides * final * (exits < _MAX_EXITS), -sides * goal)
+            candidates = (excess > ~idle * self.target_noise).nonzero()[0]
+            ranked = candidates[np.argsort(slack[candidates] / excess[candidates], kind="stable")]
+            event = next((j for j in ranked if not idle[j] or self._helps(j, sides[j])), -1)
+            gone, left = (1.0, 0.0) if event < 0 else (slack[event], excess[event])
+            if last := left * l1 <= min_l1 * (gone + left):
+                gone, left = l1 - min_l1, min_l1
+            gone, left = gone / (gone + left), left / (gone + left)
+            coef, gradient = left * coef + gone * goal, left * gradient + gone * final
+            coef[signs * coef < 0] = 0.0  # by rounding, where events tie
+            if last:
+                yield coef, min_l1
+                return
+            coef[event] = 0.0
+            if left * l1 < l1:
+                l1, exits[:] = left * l1, 0
+                yield coef.copy(), l1
+            if idle[event]:
+                k, signs[event] = len(self.active), sides[event]
+                self.Q, self.R = qr_insert(self.Q, self.R, self.S[:, event], k, "col")
+                self.active.append(event)
+            else:
+                self.Q, self.R = qr_delete(self.Q, self.R, self.active.index(event), 1, "col")
+                self.active.remove(event)
+                gradient[event], signs[event] = l1 * self.units[event] * signs[event], 0.0
+                exits[event] += 1
+
+    @property
+    def rounding(self) -> float:
+        """About the relative error of the latest least-squares fit."""
+        inverse = self._solve(np.eye(len(self.active)))
+        return EPSILON * float(np.linalg.norm(inverse, axis=1).max(initial=0.0))
+
+    def _factor(self, active: list[int]) -> None:
+        self.active = active
+        self.Q, self.R = np.linalg.qr(self.S[:, active], mode="complete")
+
+    def _solve(self, rotated: Floats) -> Floats:
+        from scipy.linalg import solve_triangular
+
+        k = len(self.active)
+        return np.asarray(solve_triangular(self.R[:k], rotated[:k], check_finite=False))
+
+    def _aim(self) -> Floats:
+        """Fit the active columns by least squares. Returns every column's gradient there."""
+        k, rotated = len(self.active), self.target @ self.Q
+        self.fit, self.residual = self._solve(rotated), rotated[k:]
+        return np.asarray((self.Q[:, k:] @ self.residual) @ self.S)
+
+    def _helps(self, j: int, side: float) -> bool:
+        """Whether column j leaves the active ones' span, and lowers the loss, beyond rounding."""
+        rotated, noise = self.S[:, j] @ self.Q, self.noise[self.active]
+        outside = rotated[len(self.active) :]
+        length = float(np.linalg.norm(outside))
+        if length <= self.noise[j] + noise @ np.abs(self._solve(rotated)):
+            return False
+        # The fitted values would move by `gain`, and the coefficient by `gain / length`.
+        gain = side * (outside @ self.residual) / length
+        rounding = self.target_noise + float(noise @ np.abs(self.fit))
+        return bool(gain > min(rounding, 1e-7) + 1e-9 * length)

@@ -2,17 +2,21 @@
 
 The check of some dozens of knots is one matrix product, where the textbook algorithm reads all of X
 at every step. Knots after the first that fails are discarded, and the working set is chosen anew.
+A lasso path for which cross-products had too few digits is followed again on a QR factor.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from riata.arrays import Floats, Ints
+from riata.design.rank import EPSILON
 from riata.solver.factor import remove
-from riata.solver.homotopy import entry_delays, follow, outside_breaches
+from riata.solver.homotopy import RootPath, entry_delays, follow, outside_breaches
 from riata.solver.optimality import LASSO, measure
 from riata.solver.problem import Penalty, Scaling, Steps
 from riata.solver.view import Source, View
@@ -25,6 +29,13 @@ _SPARE = 96  # idle columns in the working set, besides two for each of those kn
 _WHOLE_BATCH = 256  # when the working set is everything, and a check cannot fail
 _BREACH = 1e-10
 _ILL_CONDITIONED = 1e8
+_FAINT = 1e-6  # cross-products may miss a pull below this
+_SOUND_KKT, _SOUND_COEFS = 1e-8, 1e-5
+_MOST_ROOT_COLUMNS = 2000  # a step by QR costs the square of their number
+_MOST_ROOT_CELLS = 250_000_000  # of the dense copy that a view of rows factors
+
+_Knots: TypeAlias = tuple[Floats, Floats, Floats]  # coefficients, `l1` and `kkt`
+_Batches: TypeAlias = list[tuple[Ints, Floats, Floats, Floats]]  # each with its columns first
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,7 @@ class Trace:
     l1: Floats
     norms: Floats  # of the coefficients as the penalty sees them
     kkt: Floats
-    short: bool  # whether it ends short of least squares, for want of digits
+    short: bool  # whether its end may be off least squares, for want of digits
 
     @property
     def complete(self) -> bool:
@@ -108,12 +119,72 @@ class _Tracer:
         self.R, self.active, self.k = np.empty((0, 0)), np.empty(0, np.int64), 0
         self.working, self.coef = self.eligible[:0], np.empty(0)
         self.root: tuple[Floats, Floats] | None = None
+        self.scores: Floats = np.empty(0)
+        self.wrong_signs = False
 
     def run(self, advance: Callable[[int], object]) -> Trace:
-        problem, response = self.problem, self.view.scaling.response
+        problem = self.problem
         if problem.min_l1 == 0 and problem.max_norm == np.inf:
             _refuse_beyond_limit(self.rank, problem.max_steps, problem.max_features)
         self._begin()
+        top, batches, short = self.l1, self._follow(self._batch, advance), False
+        if problem.l2 == 0 and not self.source.workers.failed:
+            batches, short = self._mended(batches, top)
+        return self._collect(batches, problem.min_l1, short)
+
+    def _mended(self, batches: _Batches, top: float) -> tuple[_Batches, bool]:
+        """The lasso's knots, found again if digits were lacking; and whether they still are."""
+        columns, coefs, l1s, _ = next(batch for batch in reversed(batches) if len(batch[2]))
+        used, end = columns[coefs[-1] != 0], l1s[-1]
+        wrong = self.wrong_signs or max(batch[3].max(initial=0) for batch in batches) > _SOUND_KKT
+        faint = 0 < len(used) < self.rank and end * self.units[self.eligible].min() < _FAINT
+        if faint and self.positive and end == 0:  # most idle columns are pushed well below 0
+            faint = self.scores[self.coef == 0].max(initial=-1) > -_FAINT
+        if not (wrong or faint):
+            return batches, False
+        affordable = len(self.eligible) <= _MOST_ROOT_COLUMNS
+        path = self._root_path(self.eligible if affordable else self.working)
+        if path is None:
+            return batches, end == 0
+        if not (wrong or path.overlooks(np.isin(self.working, used), _FAINT)):
+            return batches, False
+        if not affordable:
+            return batches, end == 0
+        self.l1, self.coef, self.whole = top, np.zeros(len(self.working)), True
+        knots = path.knots(top, self.problem.min_l1 / self.view.scaling.response)
+        batches = self._follow(partial(self._batch_of, knots), lambda knots: None)
+        return batches, batches[-1][2][-1:].tolist() == [0] and path.rounding > _SOUND_COEFS
+
+    def _root_path(self, columns: Ints) -> RootPath | None:
+        """Work on these columns, through a square root of their cross-products if there is room."""
+        view, scaling = self.view, self.view.scaling
+        if view.screens and view.n * len(columns) > _MOST_ROOT_CELLS:
+            return None
+        if not np.array_equal(columns, self.working):
+            self._restrict(columns)
+        self.root = self.root or view.square_root()
+        if self.root is None:
+            return None
+        # As for `ols`: data are rounded at the size of their values, not at that of their spread.
+        means = np.abs(scaling.centres[columns]) * self.inverse_scales[columns]
+        noise = EPSILON * (64 + np.append(means, abs(scaling.level or 0) / scaling.response))
+        return RootPath(*self.root, self.terms[LASSO], self.positive, noise[:-1], noise[-1])
+
+    def _batch_of(self, knots: Iterator[tuple[Floats, float]], size: int, floor: float) -> _Knots:
+        coefs, l1s = map(np.array, zip(*islice(knots, size), strict=True))
+        self.l1 = float(l1s[-1])
+        return coefs, l1s, self._checked(coefs, l1s)[1]
+
+    def _checked(self, coefs: Floats, l1s: Floats) -> tuple[Any, Floats]:
+        """The evaluation of some knots, and their `kkt` on the working set."""
+        evaluation, l2s = self._now(self.view.evaluate(coefs)), np.full(len(l1s), self.l2)
+        return evaluation, measure(self.terms, coefs, evaluation.scores, l1s, l2s)[0]
+
+    def _follow(
+        self, batch: Callable[[int, float], _Knots], advance: Callable[[int], object]
+    ) -> _Batches:
+        """From the null model to wherever the problem ends."""
+        problem, response = self.problem, self.view.scaling.response
         floor = problem.min_l1 / response
         left = 1 << 62 if problem.max_steps is None else problem.max_steps
         batches = [(self.working, self.coef[None], np.array([self.l1]), np.zeros(1))]
@@ -123,7 +194,7 @@ class _Tracer:
             if not self.whole:
                 self._choose()
             size = min(_WHOLE_BATCH, 2 * self.rank + 2) if self.whole else self.size
-            columns, (coefs, l1s, kkt) = self.working, self._batch(min(size, left), floor)
+            columns, (coefs, l1s, kkt) = self.working, batch(min(size, left), floor)
             count = len(l1s)
             if problem.max_features is not None:
                 count = _leading(np.count_nonzero(coefs, axis=1) <= problem.max_features)
@@ -135,7 +206,7 @@ class _Tracer:
             batches.append((columns, coefs[:count], l1s[:count], kkt[:count]))
             left -= count
             advance(count)
-        return self._collect(batches, problem.min_l1)
+        return batches
 
     def _null_products(self) -> Floats:
         self.view.restrict(self.eligible[:1])
@@ -168,8 +239,8 @@ class _Tracer:
         pulls = scores if self.positive else np.abs(scores)
         self.l1 = float((pulls / self.units[self.eligible]).max()) if pulls.max() > 1e-12 else 0.0
 
-    def _batch(self, size: int, floor: float) -> tuple[Floats, Floats, Floats]:
-        """Up to `size` more knots that hold on all columns: coefficients, `l1` and `kkt`."""
+    def _batch(self, size: int, floor: float) -> _Knots:
+        """Up to `size` more knots that hold on all columns."""
         self._prepare_factor()
         l1s, conditions, coefs = np.empty(size), np.empty(size), np.empty((size, len(self.coef)))
         count, self.k = follow(
@@ -180,8 +251,7 @@ class _Tracer:
         l1s, coefs = l1s[:count], coefs[:count]
         for knot in (conditions[:count] > _ILL_CONDITIONED).nonzero()[0]:
             self._solve_by_qr(coefs[knot], l1s[knot])
-        evaluation = self._now(self.view.evaluate(coefs))
-        kkt = measure(self.terms, coefs, evaluation.scores, l1s, np.full(count, self.l2))[0]
+        evaluation, kkt = self._checked(coefs, l1s)
         if not self.whole:
             products = self._products(evaluation.residuals)
             factors = self.inverse_scales.copy()
@@ -233,9 +303,12 @@ class _Tracer:
 
     def _work_on(self, columns: Ints) -> None:
         self.coef = np.concatenate([self.coef, np.zeros(len(columns) - len(self.coef))])
+        self._restrict(columns)
+        self.gram = self._now(self.view.hessian(self.coef, None))
+
+    def _restrict(self, columns: Ints) -> None:
         self.working, self.root = columns, None
         self.view.restrict(columns)
-        self.gram = self._now(self.view.hessian(self.coef, None))
         self.terms = self.penalty.terms(columns, self.view.scaling)
 
     def _prepare_factor(self) -> None:
@@ -267,6 +340,8 @@ class _Tracer:
         better = solve_triangular(R, target @ Q[: len(S)] - pull)
         if (np.sign(better) == signs).all():
             coef[used] = better
+        else:
+            self.wrong_signs = True
 
     def _now(self, steps: Steps[Any]) -> Any:
         """The result of `steps`, whose passes over the data are made at once."""
@@ -278,15 +353,7 @@ class _Tracer:
         except StopIteration as finished:
             return finished.value
 
-    def _ends_short(self) -> bool:
-        """Whether a column that seemed to lie in the active ones' span could lower the loss."""
-        if self.l1 > 0 or not 0 < self.k < self.rank:
-            return False
-        pulls = self.scores if self.positive else np.abs(self.scores)
-        noise = np.abs(self.scores - self.l2 * self.terms[LASSO] ** 2 * self.coef)[self.coef != 0]
-        return bool(pulls[self.coef == 0].max(initial=0) > _BREACH + 4 * noise.max(initial=0))
-
-    def _collect(self, batches: list[tuple[Ints, Floats, Floats, Floats]], floor: float) -> Trace:
+    def _collect(self, batches: _Batches, floor: float, short: bool) -> Trace:
         scaling = self.view.scaling
         l1 = np.concatenate([batch[2] for batch in batches])
         kkt = np.concatenate([batch[3] for batch in batches])
@@ -304,7 +371,7 @@ class _Tracer:
         at_floor = len(l1) > 1 and l1[-1] <= floor / scaling.response
         l1 *= scaling.response
         l1[-1] = floor if at_floor else l1[-1]
-        return Trace(scaling, self.eligible, columns, coefs, l1, norms, kkt, self._ends_short())
+        return Trace(scaling, self.eligible, columns, coefs, l1, norms, kkt, bool(short))
 
 
 def _refuse_beyond_limit(*bounds: int | None) -> None:
