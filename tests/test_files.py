@@ -104,6 +104,10 @@ FORMS = {
     "units": f"{HEADER}\n,,m²,R$,,,R$\n{BODY}",
     "blank rows": CLEAN.replace("\nNone", "\n\n  \n,,,,,,\nNone") + ",,,,,,\n\n",
     "footer": CLEAN + "Total,,1,2,,,3\n\nFonte: cartório\n",
+    "total in a later column": CLEAN + "2020,Total,1,2,,,3\n",
+    "total among numbers": CLEAN + "all,1,2,TOTAL:,True,2020-01-01,3\n",
+    "total beside the table": CLEAN + ",,1,2,,,3,Total\n",
+    "total and average": CLEAN + "Total,,1,2,,,3\nAverage,,1,2,,,3\n",
     "note in a sheet": CLEAN + ",,,,,,\nSource: the 2020 survey,,,,,,\n",
     "NUL padding": CLEAN.replace("Paulo", "Paulo\0", 1),
     "closing delimiter": CLEAN.replace("\n", ",\n"),
@@ -116,6 +120,40 @@ FORMS = {
 def test_forms_of_one_table(read, monkeypatch, form, piece):
     monkeypatch.setattr(text, "PIECE_BYTES", piece)
     assert_frame_equal(read(FORMS[form]), HOUSES, check_exact=True)
+
+
+def sales(n):
+    rng = np.random.default_rng(0)
+    shops = rng.choice(["north", "south"], n)
+    return pl.DataFrame({"x": rng.normal(size=n), "shop": shops, "y": rng.uniform(1, 9, n)})
+
+
+@pytest.mark.parametrize("label", ["Total", "Grand total", "Total (all shops)", "2020 total"])
+@pytest.mark.parametrize("n", [5, 5000])
+def test_a_full_row_of_totals_is_known_by_its_sums(read, label, n):
+    frame = sales(n)
+    with pytest.warns(DataWarning, match="below the table is left out"):
+        found = read(f"{render(frame)}{frame['x'].sum():.2f},{label},{frame['y'].sum():.2f}\n")
+    assert_frame_equal(found, frame)
+
+
+def test_totals_in_a_workbook(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    frame, book = sales(30), openpyxl.Workbook()
+    for row in [frame.columns, *frame.rows(), [frame["x"].sum(), "Total", frame["y"].sum()]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert_frame_equal(read_table(tmp_path / "t.xlsx"), frame)
+
+
+def test_a_level_called_total_is_data(read):
+    with pytest.warns(DataWarning, match="'Total' at the table's end is read as data"):
+        assert read(render(sales(30)) + "0.5,Total,4\n").row(-1) == (0.5, "Total", 4)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert read(render(sales(30)) + "0.5,Average,4\n").height == 31
+        # Sorted by its level, which the first rows do not show.
+        assert read(render(sales(5000)["shop", "y"]) + "Total,4\nTotal,5\n").height == 5002
 
 
 def test_gzip_and_parquet(read, tmp_path):

@@ -9,7 +9,7 @@ import polars as pl
 
 from riata.tables.files import cells, text
 from riata.tables.files.census import Census
-from riata.tables.files.layout import find_layout, head_bytes, is_blank
+from riata.tables.files.layout import find_layout, head_bytes, is_blank, is_total
 from riata.tables.files.names import choose_columns, name_columns, number_repeats
 from riata.tables.files.options import Block, ReadOptions
 
@@ -121,20 +121,35 @@ class Delimited:
 
     def _without_footer(self, piece: bytes) -> bytes:
         """The last piece, less blank rows, notes and a row of totals at its end."""
-        end, notes, head = len(piece), 0, self.layout.head
-        while end and len(self._all_names) > 1 and notes < _FOOTER_LINES:
-            start = piece.rfind(b"\n", 0, end - 1) + 1
-            label = self.layout.footer_label(piece[start:end].decode())
-            if label is None:
-                break
-            if label:
-                self.notices[f"the row {label[:60]!r} below the table is left out"] = None
-            end, notes = start, notes + bool(label)
+        end, head = self._footer_start(piece), self.layout.head
         if len(self._all_names) == 1:
             end = len(piece.rstrip())
         if not end and not head and self._options.keep_empty_rows:
             end = len(piece.rstrip(b"\n "))  # an empty row that stands alone is a row
         return piece[:end] if piece.endswith(b"\n", 0, end) or not end else piece[:end] + b"\n"
+
+    def _footer_start(self, piece: bytes) -> int:
+        end = start = len(piece)
+        notes = 0
+        doubtful: list[str] = []  # such as "Average": these go only with a total above them
+        while start and len(self._all_names) > 1 and notes < _FOOTER_LINES:
+            start, stop = _line_start(piece, start), start
+            above = piece[_line_start(piece, start) : start]
+            found = self.layout.footer_label(piece[start:stop].decode(), above.decode())
+            if found is None:
+                break
+            label, sure = found
+            notes += bool(label)
+            if sure and (is_total(label) or not doubtful):
+                for each in filter(None, [*doubtful, label]):
+                    self.notices[f"the row {each[:60]!r} below the table is left out"] = None
+                end, doubtful = start, []
+            else:
+                doubtful.append(label)
+        for label in filter(is_total, doubtful):
+            notice = f"the row {label[:60]!r} at the table's end is read as data"
+            self.notices[f"{notice}; if it holds totals, delete it"] = None
+        return end
 
     def _regular(self, piece: bytes, line: int, lines: int, plain: set[str]) -> Block | None:
         """The piece as Polars reads it, if each of its lines is exactly one full row."""
@@ -204,6 +219,11 @@ class Delimited:
                 rows[line] = row[:width]
         columns = cells.unstack(_stacked(list(rows.values())), self._all_names)
         return Block(pl.DataFrame(columns), np.array(list(rows)))
+
+
+def _line_start(piece: bytes, end: int) -> int:
+    """Where the line begins that ends just before `end`."""
+    return piece.rfind(b"\n", 0, max(end - 1, 0)) + 1
 
 
 def _below(piece: bytes, lines: int) -> bytes:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, takewhile, zip_longest
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,11 @@ from riata.tables.files.options import ReadOptions
 _HEAD_BYTES = 1 << 16
 _TITLE_ROWS = 200  # the header is looked for this far down
 _TOTAL = re.compile(r"(grand )?totals?( geral)?:?|totais|sum|soma|合计|总计", re.IGNORECASE)
+_LIKE_TOTAL = re.compile(rf"\W*(sub-?)?({_TOTAL.pattern})(?!\w).*|.* totals?:?", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(average|avg|mean|m[eé]dia|median|count|min|max|平均值?):?", re.IGNORECASE
+)
+_LEAST_ROWS = 3  # above a row of totals
 _NOTE = re.compile(r"[^\d]+[:\uff1a]\s*\S|[*#] ?\w+ ")  # "Source: ...", "* estimated ..."
 _NUMBER = re.compile(r"\W*\d[\d.,\s]*([eE][-+]?\d+)?\W*")
 
@@ -57,25 +63,68 @@ class Layout:
     head: list[list[str]]  # the first rows of data
     notices: list[str]
 
-    def footer_label(self, line: str) -> str | None:
-        """What a line at the table's end says if it is a note or total; "" if blank; else None."""
+    def footer_label(self, line: str, above: str) -> tuple[str, bool] | None:
+        """What a line at the table's end says ("" if blank), and whether it is surely a note or
+        total; None if it is data like any other. `above` is the line before it."""
         if line.count(self.dialect.quote) % 2:
             return None
-        row = self.dialect.split(line, 0, strict=False)[0]
-        filled = [(j, cell.strip()) for j, cell in enumerate(row) if cell.strip()]
+        row = self._cells(line)
+        filled = [(j, cell) for j, cell in enumerate(row) if cell]
         if not filled:
-            return ""
-        j, label = filled[0]
+            return "", True
+        first, label = filled[0]
         if len(row) == 1:  # a file that was cut short ends without a line end
-            is_footer = label == "```" or (line.endswith("\n") and not _has_number(row))
-        elif len(filled) == 1 and j == 0 and len(row) > 2 and _NOTE.match(label):
-            is_footer = True
-        else:  # "Total" may also be a level like any other
-            is_footer = (
-                bool(_TOTAL.fullmatch(label)) and j < len(self.header) and len(self.head) > 3
-            )
-            is_footer = is_footer and sum(other[j].strip() == label for other in self.head) < 2
-        return label if is_footer else None
+            is_note = label == "```" or (line.endswith("\n") and not _has_number(row))
+            return (label, True) if is_note else None
+        if len(filled) == 1 and first == 0 and len(row) > 2 and _NOTE.match(label):
+            return label, True
+        for j, label in filled if len(self.head) > _LEAST_ROWS else ():
+            if not (is_total(label) or _STATISTIC.fullmatch(label)):
+                continue
+            # "Total" may also be a level like any other.
+            others = [*takewhile(lambda other: other != row[: len(other)], self._stripped_head())]
+            if any(other[j : j + 1] == [label] for other in [*others, self._cells(above)]):
+                continue
+            plain = bool(_TOTAL.fullmatch(label))
+            sure = plain and (j == first or j >= len(self.header) or _stands_out(row, j, others))
+            return label, sure or (is_total(label) and _holds_a_sum(row, others))
+        return None
+
+    def _cells(self, line: str) -> list[str]:
+        return [cell.strip() for cell in self.dialect.split(line, 0, strict=False).get(0, [])]
+
+    def _stripped_head(self) -> Iterator[list[str]]:
+        return ([cell.strip() for cell in row] for row in self.head)
+
+
+def is_total(label: str) -> bool:
+    return bool(_LIKE_TOTAL.fullmatch(label))
+
+
+def _stands_out(row: list[str], j: int, others: list[list[str]]) -> bool:
+    """Whether the row has its label in a column of numbers, or a gap where no other row has."""
+    columns = list(zip(*others, strict=True))
+    among_numbers = j < len(columns) and all(map(_NUMBER.fullmatch, filter(None, columns[j])))
+    pairs = zip_longest(row[: len(columns)], columns, fillvalue="")
+    return among_numbers or any(not cell and all(column) for cell, column in pairs)
+
+
+def _holds_a_sum(row: list[str], others: list[list[str]]) -> bool:
+    """Whether a cell could be its column's sum. `others` may be only the first of the rows."""
+    width = len(others[0]) if others else len(row) + 1
+    if len(row) < width:
+        return False
+    stacked = pl.Series([cell for each in (*others, row[:width]) for cell in each], dtype=pl.String)
+    for reading in cells.readings(stacked).select("point", "comma"):
+        values = reading.to_numpy().reshape(-1, width)
+        terms, last = np.nan_to_num(values[:-1], posinf=0.0, neginf=0.0), values[-1]
+        sums = terms.sum(axis=0)
+        found = np.isclose(last, sums, rtol=1e-4, atol=0) | (
+            (terms >= 0).all(axis=0) & (last > sums)
+        )
+        if (found & (np.count_nonzero(terms, axis=0) >= _LEAST_ROWS)).any():
+            return True
+    return False
 
 
 def head_bytes(text: bytes) -> int:
