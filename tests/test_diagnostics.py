@@ -124,6 +124,34 @@ def test_pure_noise_on_wide_data_selects_almost_nothing_but_signal_is_found():
     assert found.best("bic").size < 12
 
 
+@pytest.mark.parametrize("shape", [(30, 300), (50, 500), (100, 60)])
+@pytest.mark.parametrize("kind", ["cross-validated", "given", "classes"])
+def test_aic_keeps_almost_no_noise_on_wide_data(shape, kind):
+    sizes = []
+    for seed in range(30):
+        X = regression(*shape, seed)[0]
+        noise = np.random.default_rng(100 + seed).normal(size=len(X))
+        y, family = (noise > 0, "binomial") if kind == "classes" else (noise, "gaussian")
+        path = riata.fit_path(X, y, family=family)
+        found = riata.information_criteria(path, sigma=1.0 if kind == "given" else None)
+        sizes.append(found.best("aic").size)
+    # The check for noise is a statistical test, so it errs now and then.
+    assert np.count_nonzero(np.array(sizes) > 3) <= 2
+    assert np.median(sizes) == 0
+    assert kind == "classes" or np.mean(sizes) < 1
+
+
+def test_aic_takes_its_own_minimum_on_wide_data_with_signal_and_for_ridge():
+    X, y = regression(50, 500)
+    noise = np.random.default_rng(100).normal(size=50)
+    for path in riata.fit_path(X, y), riata.fit_path(X, noise, l1_ratio=0):
+        found = riata.information_criteria(path)
+        assert not found.looks_like_noise
+        assert found.index("aic") == found.aic.argmin()
+    forced = riata.fit_path(X, y, penalty_factor=np.arange(500) > 2)
+    assert riata.information_criteria(forced).looks_like_noise
+
+
 def test_criteria_refuse_what_they_cannot_use():
     path = riata.fit_path(*regression(20, 3))
     with pytest.raises(ValueError, match="sigma must be above 0"):

@@ -51,9 +51,25 @@ class Criteria:
         choices = gammaln(p + 1) - gammaln(sizes + 1) - gammaln(p - sizes + 1)
         return np.asarray(self.bic + 2 * self.gamma * choices)
 
+    @property
+    def looks_like_noise(self) -> bool:
+        """Whether the data are wide, and no point beats the null model's BIC by `2 log p`.
+
+        That is about the deviance that the best of p columns of noise explains.
+        """
+        path, factors = self.path, self.path.options.penalty.factors
+        forced = 0 if factors is None else np.count_nonzero(factors == 0)
+        if not (_is_wide(path.data) and path.l1[0] > 0 and path.sizes[0] <= forced):
+            return False  # ridge selects nothing, and a user's grid may lack the null model
+        return bool(self.bic[0] - self.bic.min() < 2 * np.log(path.data.n_columns))
+
     def index(self, criterion: str = "bic") -> int:
+        """The point with the least value; but on what `looks_like_noise`, AIC defers to BIC."""
         if criterion not in CRITERIA:
             raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
+        # Among so many columns some repay AIC's charge of 2 by chance, even at the true variance.
+        if criterion == "aic" and self.looks_like_noise:
+            criterion = "bic"
         return int(np.argmin(getattr(self, criterion)))
 
     def best(self, criterion: str = "bic") -> Model:
@@ -167,9 +183,13 @@ def _deviances(data: Data, solutions: _Solutions) -> Floats:
     return np.asarray(data.chunks.reduce(summarise, operator.add))
 
 
+def _is_wide(data: Data) -> bool:
+    return data.n_rows <= 2 * data.n_columns
+
+
 def _noise_variance(data: Data, options: Options) -> float:
     n, p = data.n_rows, data.n_columns
-    if n > 2 * p:
+    if not _is_wide(data):
         full = ols(data, fit_intercept=options.fit_intercept, minimum_norm=True)
         solution = _Solutions(np.arange(p), full.coef[None, None], np.array([[full.intercept]]))
         rank = full.statistics["rank"] + options.fit_intercept
