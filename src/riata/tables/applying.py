@@ -107,19 +107,26 @@ def _level_codes(levels: Levels, labels: Labels, name: str, unseen: list[str]) -
     codes = np.array([known.get(text, -1) for text in labels.texts])
     strange = np.flatnonzero(codes[:-1] < 0)
     if strange.size:
-        # Read on its own, the code '020' may have become 20, and 'TRUE' a boolean.
-        values = spelt_numbers(list(known), truths=True)
-        by_value: dict[float, int] = {}
-        for value, code in zip(values.tolist(), known.values(), strict=True):
-            by_value[value] = -1 if value in by_value or abs(value) >= 2**53 else code
-        values = spelt_numbers([labels.texts[place] for place in strange], truths=True)
-        codes[strange] = [by_value.get(value, -1) for value in values.tolist()]
+        by_gist: dict[str | float | None, int] = {}
+        for gist, code in zip(_gists(list(known)), known.values(), strict=True):
+            by_gist[gist] = -1 if gist in by_gist else code
+        gists = _gists([labels.texts[place] for place in strange])
+        codes[strange] = [by_gist.get(gist, -1) for gist in gists]
     rows: Ints = codes[labels.codes]
     if (rows < 0).any():
         texts = [labels.texts[code] for code in np.unique(labels.codes[rows < 0])]
         words = sorted("(missing)" if text is None else text for text in texts)
         unseen.append(f"{name!r} has {listing(words, 3)} in {counted((rows < 0).sum(), 'row')}")
     return rows
+
+
+def _gists(texts: list[str | None]) -> list[str | float | None]:
+    """What every reader keeps of a level: '020' may become 20, 'TRUE' a boolean, 'WD ' 'WD'."""
+    values = spelt_numbers(texts, truths=True).tolist()
+    return [
+        value if abs(value) < 2**53 else (text or "").strip() or None
+        for text, value in zip(texts, values, strict=True)
+    ]
 
 
 def _assembled(numbers: Array, places: Ints, ones: list[tuple[Ints, Ints]], width: int) -> Matrix:
