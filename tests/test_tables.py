@@ -353,3 +353,22 @@ def test_a_column_reads_the_same_in_a_wide_arrow_table(odd, rest):
     assert whole.names[: narrow.n_columns] == narrow.names
     np.testing.assert_allclose(whole.X[:, : narrow.n_columns], narrow.X, rtol=1e-12)
     np.testing.assert_array_equal(whole.X[:, -1100:], numbers.T)
+
+
+def test_the_common_level_of_two_is_as_unreliable_as_the_rare_one():
+    x = np.random.default_rng(0).normal(size=200)
+    table = pl.DataFrame({"x": x, "kind": ["common"] * 199 + ["rare"], "half": ["a", "b"] * 100})
+    model = riata.fit_path(table, x + 30 * (np.arange(200) == 199)).at(0.1)
+    terms = model.table(zeros=True)
+    assert terms["rows"].tolist() == [None, 199, 1, 100, 100]
+    assert terms["reliable"].tolist() == [True, False, False, True, True]
+    assert "Mostly from unreliable terms: 'kind'." in model.summary()
+    assert "kind=" not in model.summary().split("Unreliable")[0]
+
+
+def test_padding_does_not_make_a_level_unseen():
+    model = riata.ols(pl.DataFrame({"sale": ["WD", "New ", "a", "a "] * 2}), [1, 2, 3, 7] * 2)
+    padded = pl.DataFrame({"sale": [" WD ", "New", "a", "a "]})
+    assert model.predict(padded) == pytest.approx([1, 2, 3, 7])
+    with pytest.warns(riata.DataWarning, match="Not seen"):  # it could be either level
+        assert model.predict(pl.DataFrame({"sale": [" a"]})) == pytest.approx([3.25])

@@ -8,7 +8,7 @@ import numpy as np
 from riata.cli.console import paragraph
 from riata.cli.methods import Choice
 from riata.model import Model
-from riata.model.describe import FEW_ROWS
+from riata.model.describe import UNRELIABLE, by_reliability, effect_scale, importance_caption
 from riata.tables.tidy import Table, counted, format_value, listing
 
 _SUSPICIOUS_R2 = 0.99
@@ -141,20 +141,15 @@ def candidates(choice: Choice) -> Table | None:
     return Table(columns)
 
 
-def _terms(choice: Choice) -> tuple[Table, Table]:
-    """The kept terms, and apart from them those that rest on few rows."""
-    table = choice.model.table()
-    columns: dict[str, Any] = {
-        name: table[name] for name in table if name not in ("column", "reliable")
-    }
-    if choice.simpler is not None:
-        simpler = choice.simpler.table()
-        keys = [name for name in ("term", "class") if name in table]
-        also = set(zip(*(simpler[key].tolist() for key in keys), strict=True))
-        rows = zip(*(table[key].tolist() for key in keys), strict=True)
-        columns["1-SE"] = ["*" if row in also else "" for row in rows]
-    reliable = table["reliable"] if "reliable" in table else np.ones(len(table), bool)
-    return Table(columns).take(reliable), Table(columns).take(~reliable)
+def _marked(terms: Table, simpler: Model | None) -> Table:
+    """The terms, with a star on those that the simpler model keeps too."""
+    if simpler is None:
+        return terms
+    keys, fewer = [name for name in ("term", "class") if name in terms], simpler.table()
+    also = set(zip(*(fewer[key].tolist() for key in keys), strict=True))
+    rows = zip(*(terms[key].tolist() for key in keys), strict=True)
+    stars = ["*" if row in also else "" for row in rows]
+    return Table({name: terms[name] for name in terms} | {"1-SE": stars})
 
 
 def _coefficients(choice: Choice, top: int) -> list[str]:
@@ -167,21 +162,15 @@ def _coefficients(choice: Choice, top: int) -> list[str]:
         intercept = Table({"class": model.classes, "intercept": model.intercept}).to_text(top)
     if not model.size:
         return ["No column is kept.", intercept]
-    terms, rare = _terms(choice)
-    parts, ranked = [], model.importance()
-    if len(ranked) < len(terms) + len(rare):
-        heading = "Importance: the standard deviation of each column's whole contribution."
-        parts.append(f"{paragraph(heading)}\n{ranked.to_text(max(top // 2, 1))}")
-    scale = f"log({model.target})" if model.log_target else model.target
-    if model.family != "gaussian" or model.classes is not None:
-        second = listing([] if model.classes is None else model.classes[1:])
-        scale = {
-            "poisson": f"the log of the expected {model.target}",
-            "multinomial": "each class's log odds",
-            "binomial": f"the log odds of {model.target} = {second}",
-        }.get(model.family, f"the score for {model.target} = {second}")
+    kept = _marked(model.table(), choice.simpler)
+    terms, rare = by_reliability(kept)
+    parts, ranked, shown = [], model.importance(), max(top // 2, 1)
+    if len(ranked) < len(kept):
+        heading = paragraph(importance_caption(ranked, kept, shown))
+        parts.append(f"{heading}\n{ranked.to_text(shown)}")
     heading = paragraph(
-        f"Effects on {scale}, for one unit and for one standard deviation; most important first."
+        f"Effects on {effect_scale(model)}, for one unit and for one standard deviation; "
+        "most important first."
     )
     if choice.simpler is not None:
         size = counted(choice.simpler.size, "term")
@@ -189,8 +178,7 @@ def _coefficients(choice: Choice, top: int) -> list[str]:
         heading += "\n" + paragraph(marks)
     parts.append(f"{heading}\n{terms.to_text(top)}" if len(terms) else heading)
     if len(rare):
-        heading = f"Unreliable, since each rests on under {FEW_ROWS} rows:"
-        parts.append(f"{heading}\n{rare.to_text(max(top // 4, 1))}")
+        parts.append(f"{UNRELIABLE}:\n{rare.to_text(max(top // 4, 1))}")
     hidden = len(terms) > top or len(rare) > max(top // 4, 1)
     return [*parts, intercept, *["--top N or --json shows more."] * hidden]
 

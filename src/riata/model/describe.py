@@ -1,6 +1,7 @@
 """A model as people read it: tables of coefficients and importance, and the summary."""
 
 import html
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from riata.tables.tidy import Table, counted, format_value, listing
 if TYPE_CHECKING:
     from riata.model.fitted import Model
 
-FEW_ROWS = 10  # an effect that rests on fewer rows than this is unreliable
+_FEW_ROWS = 10  # an effect that rests on fewer rows than this is unreliable
+UNRELIABLE = f"Unreliable, since under {_FEW_ROWS} rows have the level, or lack it"
 _HTML_ROWS = 40
 _FIT_FIGURES = ("sigma", "df_residual", "r_squared", "adjusted_r_squared", "aic", "bic")
 
@@ -74,8 +76,41 @@ def coefficients(model: "Model", zeros: bool) -> Table:
         rows = model.encoding.row_counts[terms]
         columns["column"] = [model.encoding.columns[j] for j in model.encoding.sources[terms]]
         columns["rows"] = [int(count) or None for count in rows]
-        columns["reliable"] = (rows == 0) | (rows >= FEW_ROWS)
+        columns["reliable"] = model.encoding.support[terms] >= _FEW_ROWS
     return Table(columns)
+
+
+def by_reliability(terms: Table) -> tuple[Table, Table]:
+    """A table of coefficients in two parts, to be shown: the sound terms, and the unreliable."""
+    reliable = terms["reliable"] if "reliable" in terms else np.ones(len(terms), bool)
+    shown = Table({name: terms[name] for name in terms if name not in ("column", "reliable")})
+    return shown.take(reliable), shown.take(~reliable)
+
+
+def importance_caption(ranked: Table, terms: Table, limit: int | None) -> str:
+    """What importance is, and which of the first `limit` columns owe theirs to a few rows."""
+    caption = "Importance: the standard deviation of each column's whole contribution."
+    if "reliable" not in terms or terms["reliable"].all():
+        return caption
+    balance = Counter[str]()
+    squares = np.where(terms["reliable"], 1, -1) * terms["standardised"] ** 2
+    for column, square in zip(terms["column"], squares, strict=True):
+        balance[column] += square
+    fragile = [column for column in ranked["column"][:limit] if balance[column] < 0]
+    return f"{caption} Mostly from unreliable terms: {listing(fragile)}." if fragile else caption
+
+
+def effect_scale(model: "Model") -> str:
+    """What a coefficient changes."""
+    target = model.target or "the response"
+    if model.family == "multinomial":
+        return "each class's score (two scores differ by the log odds)"
+    if model.classes is not None:
+        measure = "log odds of" if model.family == "binomial" else "score for"
+        return f"the {measure} {target} = {listing(model.classes[1:])}"
+    if model.family == "poisson":
+        return f"the log of the mean of {target}"
+    return f"log({target})" if model.log_target else target
 
 
 def _outputs(model: "Model") -> tuple[str, list[Any]]:
@@ -110,7 +145,7 @@ def _facts(model: "Model") -> list[str]:
     return lines
 
 
-def _sections(model: "Model") -> list[tuple[str, Table]]:
+def _sections(model: "Model", max_rows: int | None) -> list[tuple[str, Table]]:
     """The tables of a summary, each under its heading."""
     if model.inference is not None and model.inference.has_intercept:
         tests = {name: values[:1] for name, values in model.inference.columns().items()}
@@ -123,19 +158,16 @@ def _sections(model: "Model") -> list[tuple[str, Table]]:
     table = model.table()
     if "reliable" not in table:
         return [*sections, ("", table)]
-    reliable = table["reliable"]
-    table = Table({name: table[name] for name in table if name not in ("column", "reliable")})
     if model.scales is not None:
-        sections.append(("", model.importance()))
-    sections.append(("", table.take(reliable)))
-    if not reliable.all():
-        sections.append((f"Unreliable, from under {FEW_ROWS} rows each:", table.take(~reliable)))
-    return sections
+        ranked = model.importance()
+        sections.append((importance_caption(ranked, table, max_rows) if len(table) else "", ranked))
+    sound, unreliable = by_reliability(table)
+    return [*sections, ("", sound), (f"{UNRELIABLE}:" if len(unreliable) else "", unreliable)]
 
 
 def summary(model: "Model", max_rows: int | None) -> str:
     parts = ["\n".join(_facts(model))]
-    for heading, table in _sections(model):
+    for heading, table in _sections(model, max_rows):
         parts.append(f"{heading}\n{table.to_text(max_rows) if len(table) else ''}".strip("\n"))
     return "\n\n".join(filter(None, parts))
 
@@ -143,7 +175,7 @@ def summary(model: "Model", max_rows: int | None) -> str:
 def summary_html(model: "Model") -> str:
     title, *facts = map(html.escape, _facts(model))
     parts = [f"<p>{'<br>'.join([f'<b>{title}</b>', *facts])}</p>"]
-    for heading, table in _sections(model):
+    for heading, table in _sections(model, _HTML_ROWS):
         parts.append(f"<p>{html.escape(heading)}</p>" if heading else "")
         parts.append(table.to_html(_HTML_ROWS) if len(table) else "")
     return f"<div>{''.join(parts)}</div>"

@@ -2,15 +2,13 @@
 
 from functools import partial
 
-import numpy as np
-
 from riata import plots
 from riata.arrays import Array
 from riata.model import Model
-from riata.model.describe import FEW_ROWS
+from riata.model.describe import UNRELIABLE, by_reliability, effect_scale, importance_caption
 from riata.report import page
 from riata.report.page import Html
-from riata.tables.tidy import Table, format_value, listing
+from riata.tables.tidy import Table, format_value
 
 _BARS = 15
 
@@ -23,57 +21,34 @@ def coefficient_section(model: Model) -> list[Html]:
     if not model.size:
         return [page.text("p", "No column is kept."), intercept]
     terms = model.table()
-    reliable = terms["reliable"] if "reliable" in terms else np.ones(len(terms), bool)
-    shown = Table({name: terms[name] for name in terms if name not in ("column", "reliable")})
-    parts = {
-        "Kept terms": shown.take(reliable),
-        f"Unreliable: from under {FEW_ROWS} rows each": shown.take(~reliable),
-    }
+    sound, unreliable = by_reliability(terms)
+    parts = {"Kept terms": sound, UNRELIABLE: unreliable}
     tables = [[page.text("h3", h), page.table(rows)] for h, rows in parts.items() if len(rows)]
+    reading = (
+        f"A coefficient is the change in {effect_scale(model)} for one unit of its term, with the "
+        "others held fixed; a standardised one, for one standard deviation. The most important "
+        "come first."
+    )
     return [
-        page.side_by_side(*_pictures(model, terms, reliable)),
-        page.text("p", _reading(model)),
+        page.side_by_side(*_pictures(model, terms, sound)),
+        page.text("p", reading),
         intercept,
         page.side_by_side(*tables),
     ]
 
 
-def _reading(model: Model) -> str:
-    scale = "the logarithm of the response" if model.log_target else "the response"
-    if model.family == "poisson":
-        scale = "the logarithm of the expected count"
-    elif model.family == "multinomial":
-        scale = "its class's score (two classes' scores differ by their log odds)"
-    elif model.classes is not None:
-        measure = "log odds of" if model.family == "binomial" else "score for"
-        scale = f"the {measure} class {format_value(model.classes[1])}"
-    return (
-        f"A coefficient is the change in {scale} for one unit of its term, with the others held "
-        "fixed; a standardised one, for one standard deviation. The most important come first."
-    )
-
-
-def _pictures(model: Model, terms: Table, reliable: Array) -> list[list[Html]]:
+def _pictures(model: Model, terms: Table, sound: Table) -> list[list[Html]]:
     if model.scales is None:
         return []
     ranked = model.importance()
-    caption = "Importance. The standard deviation of each column's whole contribution."
-    if fragile := _resting_on_few_rows(ranked["column"][:_BARS], terms, reliable):
-        caption += f" Mostly from unreliable terms: {listing(fragile)}."
+    caption = importance_caption(ranked, terms, _BARS)
     pictures = [_bars(ranked["importance"], ranked["column"], "importance", caption)]
-    if model.coef.ndim == 1 and reliable.any():
+    if model.coef.ndim == 1 and len(sound):
         caption = "Standardised coefficients."
-        caption += "" if reliable.all() else " Unreliable ones are left out."
-        values, names = terms["standardised"][reliable], terms["term"][reliable]
+        caption += "" if len(sound) == len(terms) else " Unreliable ones are left out."
+        values, names = sound["standardised"], sound["term"]
         pictures.append(_bars(values, names, "standardised coefficient", caption))
     return pictures
-
-
-def _resting_on_few_rows(columns: Array, terms: Table, reliable: Array) -> list[str]:
-    if reliable.all():
-        return []
-    balance = np.where(reliable, 1, -1) * terms["standardised"] ** 2
-    return [name for name in columns if balance[terms["column"] == name].sum() < 0]
 
 
 def _bars(values: Array, names: Array, xlabel: str, caption: str) -> list[Html]:

@@ -112,6 +112,16 @@ class Encoding:
         return counts
 
     @cached_property
+    def support(self) -> Floats:
+        """The rows that each effect rests on: a level is measured against the rows without it."""
+        support = np.where(self.row_counts, self.row_counts, np.inf)
+        for source, levels in self.levels.items():
+            support[self.span(source)] = np.minimum(
+                levels.counts, levels.counts.sum() - levels.counts
+            )
+        return support
+
+    @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
         return {c: j for j, c in enumerate(self.columns)}, {c: j for j, c in enumerate(self.names)}
 
