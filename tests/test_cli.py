@@ -394,6 +394,39 @@ def test_a_test_file_needs_no_id(fit):
 FIT = "fit t.csv --target y"
 
 
+@pytest.mark.parametrize("how", ["--stream", "--no-stream"])
+def test_a_forced_column_may_have_a_gap(fit, how):
+    frame = save(X["c"].clone().scatter([4], None), y=Y > 3)
+    factors = {"c": 0, "c (missing)": 1}
+    model = riata.fit_path(frame, "y", "binomial", penalty_factor=factors).at(9)
+    assert model.coef.nonzero()[0].tolist() == [2]
+    assert_same(fit(f"--force c --lambda 9 {how}"), model)
+
+
+def test_what_cannot_be_forced_is_named(run):
+    save(y=Y > 3, sure=Y, who=pl.Series([f"n{i}" for i in range(N)]))
+    assert "'who' is left out, as identifiers" in run(f"{FIT} --force who", 1)[1]
+    assert run(f"{FIT} --force sure", 1)[1].endswith("; do not --force all of 'sure'\n")
+
+
+def test_rows_that_give_most_of_the_error_are_named(run):
+    frame = pl.concat([save(), save()]).with_columns(who=pl.int_range(2 * N) + 1001)
+    frame.write_csv("t.csv")
+    assert "squared error comes from" not in run(f"{FIT} --id who")[0]
+    frame[2, "y"], frame[7, "y"] = None, 30.0
+    frame.write_csv("t.csv")
+    out = run(f"{FIT} --id who --out-of-fold held.csv")[0]
+    held = pl.read_csv("held.csv")
+    squares = (held["observed"] - held["prediction"]) ** 2
+    share = squares.max() / squares.sum()
+    assert f"{share:.0%} of the out-of-fold squared error comes from 1 row ('1008')" in out
+
+
+def test_a_dash_is_standard_output(predict):
+    riata.ols(X, Y).save("m.json")
+    assert predict("t.csv --output -").equals(predict("t.csv"))
+
+
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
@@ -407,6 +440,10 @@ FIT = "fit t.csv --target y"
         (f"{FIT} --drop y", 1, "both --drop and --target"),
         (f"{FIT} --method ols --rule 1se", 1, "--rule cannot be used with --method ols"),
         (f"{FIT} --method ols --family poisson", 1, "squared loss only"),
+        (f"{FIT} --method subset --cv alo", 1, "--cv alo cannot be used with --method subset"),
+        (f"{FIT} --method enet --force a", 1, "--force cannot be used with the corrected"),
+        (f"{FIT} --id town --force town", 1, "--force needs a predictor, but 'town'"),
+        ("fit t.csv --target town --offset a", 1, "--offset has no effect on several classes"),
         (f"{FIT} --log-target", 1, "--log-target needs a number above 0"),
         (f"{FIT} --weights a", 1, "not negative"),
         (f"{FIT} --time town", 1, "numbers or dates"),

@@ -17,7 +17,7 @@ LAYERS = [
     {"methods"},
     {"solver"},
     {"design", "families"},
-    {"model", "tables", "plots", "examples"},
+    {"model", "tables", "plots"},
     {"runtime", "errors", "arrays"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -153,11 +153,12 @@ def test_the_null_model_gets_a_page(homes):
 
 def test_a_comparison_lists_every_method(homes):
     comparison = riata.compare(homes, methods=["ridge", "lasso"], cv=2, inner_cv=2)
-    page = comparison_report(comparison, title=MARKUP, command=COMMAND)
+    page = comparison_report(comparison, homes, title=MARKUP, command=COMMAND)
     rows = table_after(page, "What was chosen")
     assert [row[0] for row in rows] == ["ridge", "lasso"]
     assert [float(row[1]) for row in rows] == pytest.approx(comparison.table()["error"], rel=1e-3)
     assert "<script" not in page
+    assert {row[1] for row in table_after(page, "Correlated groups")} == {"建筑面积", "twin"}
 
 
 def test_in_a_browser_the_page_stands_alone_and_fits_the_window(report, tmp_path):

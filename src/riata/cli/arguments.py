@@ -101,7 +101,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--transpose", action="store_true", help="variables (genes) are rows, samples are columns")
     add("--samples", type=_path, metavar="FILE", help="a sample sheet to join by --id")
-    add("--sheet", type=_text, metavar="NAME", help="the worksheet (default: the first)")
+    add("--sheet", type=_text, metavar="NAME", help="the worksheet (default: the first that fits)")
     add("--skip-rows", type=_number(0, kind=int), metavar="N", help="lines above the header")
     add("--delimiter", type=_delimiter, metavar="CHARACTER", help="such as ';', tab or space")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
@@ -155,6 +155,11 @@ def _add_running(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
+def _add_screen(group: Any) -> None:
+    purpose = "first keep the top K columns, in each fold"
+    group.add_argument("--screen", type=_number(1, kind=int), metavar="K", help=purpose)
+
+
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_training(parser)
     group, whole = parser.add_argument_group("the model"), _number(0, kind=int)
@@ -183,12 +188,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="undo the elastic net's double shrinkage",
     )
-    add(
-        "--screen",
-        type=_number(1, kind=int),
-        metavar="K",
-        help="first keep the top K columns, in each fold",
-    )
+    _add_screen(group)
     _add_list(group, "--force", _text, "COLUMN", "always keep these, unpenalised")
     add("--time-limit", type=_number(0), metavar="SECONDS", help="for the best-subset search")
     add = parser.add_argument_group("choosing").add_argument
@@ -273,12 +273,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--repeats", type=_number(1, kind=int), metavar="N", help="repeat the outer folds")
     _add_list(group, "--lambda2", str, "C", "fix it: a number, or by method as ridge=1,enet=1000")
     _add_list(group, "--fraction", str, "S", "fix it: a number, or as lasso=0.39,enet=0.26")
-    add(
-        "--screen",
-        type=_number(1, kind=int),
-        metavar="K",
-        help="first keep the top K columns, in each fold",
-    )
+    _add_screen(group)
     _add_running(parser)
     parser.set_defaults(offset=None, time=None, stream=False, scheduler=None, force=[])
 

@@ -11,6 +11,7 @@ from riata.cli.arguments import compared_method, given
 from riata.cli.console import Notices, check_outputs, print_json
 from riata.cli.fit import write_page
 from riata.cli.held_out import held_out_rows
+from riata.selection.assessment import spread
 
 
 def _fixed(flag: str, items: list[str]) -> float | dict[str, float] | None:
@@ -51,15 +52,18 @@ def run(args: Namespace, notices: Notices) -> None:
     if args.log_target:
         notices.add(f"Methods are tuned on log({args.target}); errors are in the original units")
     if comparison.metric == "mse" and best.classes is None:
-        y, weights = training.data.y, training.data.weights
-        y = np.exp(y) if args.log_target else y
-        null_error = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        y = np.exp(training.data.y) if args.log_target else training.data.y
+        null_error = spread(y, training.data.weights)
         notices.add(*summary.leakage(best, 1 - comparison.table()["error"].min() / null_error))
     if args.report:
         from riata.report import comparison_report
 
         page = comparison_report(
-            comparison, title=training.title, command=args.argv, notices=notices.lines
+            comparison,
+            training.data,
+            title=training.title,
+            command=args.argv,
+            notices=notices.lines,
         )
         write_page(page, args.report)
     if args.json:

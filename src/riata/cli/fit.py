@@ -21,7 +21,7 @@ from riata.cli.summary import Outcome
 from riata.model import Model
 from riata.runtime.files import atomic_write
 from riata.runtime.threads import Workers
-from riata.selection.assessment import scores, unlogged_scores
+from riata.selection.assessment import dominant_errors, scored_rows, scores, unlogged_scores
 from riata.tables.files import write_table
 
 
@@ -41,6 +41,9 @@ def run(args: Namespace, notices: Notices) -> None:
         eta = choice.held_out() if choice.held_out else None
         if eta is not None:
             outcome.out_of_fold = scores(model, data.y, eta, data.weights)
+            if found := dominant_errors(model, data.y, eta, data.weights):
+                names = data.align(_row_names(training, args), "id")
+                outcome.dominant = names[found[0]], found[1]
         elif args.out_of_fold:
             raise ValueError("--out-of-fold needs a model chosen by folds of rows held in memory")
         elif training.frame is not None:
@@ -86,7 +89,7 @@ def _out_of_fold(model: Model, eta: Floats, training: Training, args: Namespace)
     """The rows that some fold held out, each with its response and its prediction."""
     assert training.frame is not None
     kept = training.data.kept
-    scored = ~np.isnan(eta.reshape(len(eta), -1)).any(axis=1)
+    scored = scored_rows(eta)
     rows = (np.arange(len(eta)) if kept is None else np.flatnonzero(kept))[scored]
     labels = pl.Series(args.id or "row", np.asarray(training.labels)[rows].tolist())
     observed = as_labels(training.frame[args.target]).gather(rows).alias("observed")
@@ -109,15 +112,15 @@ def _report(
         candidates=summary.candidates(choice),
         search=choice.search,
         held_out=eta,
-        row_labels=training.labels if args.id is not None else _row_names(training),
+        row_labels=_row_names(training, args),
     )
     write_page(page, args.report)
 
 
-def _row_names(training: Training) -> Array | None:
-    """Row numbers, each with the text of a column that was left out as an identifier."""
+def _row_names(training: Training, args: Namespace) -> Array | None:
+    """The ids; or row numbers, each with the text of a column left out as an identifier."""
     frame, encoding = training.frame, training.data.encoding
-    if frame is not None and encoding is not None:
+    if args.id is None and frame is not None and encoding is not None:
         for name, reason in encoding.left_out.items():
             if reason == "identifiers" and frame[name].dtype == pl.String:
                 numbers = pl.Series(training.labels).cast(pl.String)

@@ -160,6 +160,7 @@ def _streamed(files: TableFiles, args: Namespace, notices: Notices, squared_loss
     notices.add("The rows are read in batches, not held in memory")
     values = _first_values(files, args.target)
     family, two_classes = _family(values, args, notices, squared_loss, whole=False)
+    _check_offset(args, family)
     roles = {name: getattr(args, name) for name in ("target", "weights", "offset", "log_target")}
     return streamed_data(
         files,
@@ -213,7 +214,7 @@ def _family(
         notices.add(f"{found}: two classes, fitted as 0 and 1 by squared loss and cut at 0.5")
         return "gaussian", True
     if squared_loss or args.family:
-        raise ValueError(f"{found}, which need --family multinomial and a method such as lasso")
+        raise ValueError(f"{found}, which need riata fit --family multinomial --method lasso")
     if len(values) > _MOST_INFERRED_CLASSES or (whole and len(values) > max(y.count() / 2, 2)):
         raise ValueError(
             f"{found}, too many to be taken for classes. If they are numbers, use --numeric "
@@ -222,6 +223,11 @@ def _family(
     family = "binomial" if len(values) == 2 else "multinomial"
     notices.add(f"{found}, so they are classes and the family is {family} (--family changes that)")
     return family, False
+
+
+def _check_offset(args: Namespace, family: str) -> None:
+    if args.offset and family == "multinomial":
+        raise ValueError("--offset has no effect on several classes: it would shift them all alike")
 
 
 def check_rows(frame: pl.DataFrame, labels: Array, args: Namespace, roles: tuple[str, ...]) -> None:
@@ -254,6 +260,7 @@ def _prepared(
 ) -> Data:
     y = frame[args.target]
     family, two_classes = _family(y, args, notices, squared_loss)
+    _check_offset(args, family)
     check_rows(frame, labels, args, ("target", "weights", "offset", "groups", "time"))
     if args.time and frame[args.time].dtype == pl.String:
         raise ValueError(

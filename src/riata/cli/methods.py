@@ -12,16 +12,19 @@ import riata
 from riata.arrays import Floats
 from riata.cli.arguments import flag, given
 from riata.cli.loading import Training
+from riata.errors import SeparationError
 from riata.methods.data import Data
 from riata.model import Model
+from riata.selection.assessment import leave_one_out_se_and_null
 from riata.selection.folds import forward_splits
-from riata.selection.metrics import choose, summarise
+from riata.selection.metrics import choose
 from riata.solver.problem import Fits
-from riata.tables.tidy import Table
+from riata.tables.tidy import Table, listing
 
 SQUARED_LOSS = ("corrected-enet", "ols", "subset", "stepwise", "lars")
 STREAMED = ("elastic-net", "corrected-enet", "lasso", "ridge", "ols")
 
+_ALONG_A_PATH = ("elastic-net", "corrected-enet", "lasso", "ridge")
 _FOLDS = 10
 _L1_RATIOS = [1.0, 0.5, 0.1]
 _LAMBDA2S = [0.0, 0.01, 0.1, 1.0, 10.0, 100.0]  # Zou and Hastie's grid
@@ -84,10 +87,31 @@ def _single(args: Namespace, name: str, context: str) -> dict[str, float]:
     return {name: values[0]} if values else {}
 
 
+def _check_forced(names: list[str], data: Data) -> None:
+    assert data.encoding is not None
+    if absent := [name for name in names if name not in data.encoding.columns]:
+        reason = data.encoding.left_out.get(absent[0])
+        why = f"is left out, as {reason} (see --categorical)" if reason else "has another role"
+        raise ValueError(f"--force needs a predictor, but {absent[0]!r} {why}")
+
+
+def _unpenalised(args: Namespace, data: Data) -> dict[str, Any]:
+    """The factors for --force. The mark of a few gaps stays penalised: it may separate classes."""
+    if not args.force:
+        return {}
+    assert data.encoding is not None
+    factors = np.ones(data.n_columns)
+    for name in args.force:
+        factors[data.encoding.find(name, indicator=False)] = 0.0
+    return {"penalty_factor": factors}
+
+
 def _folds(args: Namespace, training: Training) -> dict[str, Any]:
     folds = given(args, cv="cv", metric="metric", seed="seed", n_jobs="jobs")
     if args.cv == "alo" and (args.groups or args.time):
         raise ValueError("--cv alo leaves out single rows, so it ignores --groups and --time")
+    if args.cv == "alo" and args.method not in _ALONG_A_PATH:
+        raise ValueError(f"--cv alo cannot be used with --method {args.method}")
     data = training.data
     if args.groups:
         folds["groups"] = training.column(args.groups)
@@ -143,7 +167,10 @@ def _by_criterion(args: Namespace, path: Any) -> Choice:
     if args.criterion not in ("aic", "bic", "ebic"):
         raise ValueError(f"--method {args.method} takes --criterion aic, bic or ebic")
     criteria = riata.information_criteria(path)
-    return Choice(criteria.best(args.criterion), f"by {args.criterion.upper()}", criteria)
+    how = f"by {args.criterion.upper()}"
+    if args.criterion == "aic" and criteria.looks_like_noise:
+        how = "by BIC, as AIC would keep columns by chance in wide data that look like noise"
+    return Choice(criteria.best(args.criterion), how, criteria)
 
 
 def _path(args: Namespace, training: Training) -> Choice:
@@ -154,10 +181,12 @@ def _path(args: Namespace, training: Training) -> Choice:
     _allow(args, f"--method {method}", *free, *shared)
     if method == "corrected-enet" and args.corrected is False:
         raise ValueError("--no-corrected cannot be used with --method corrected-enet")
+    if method == "corrected-enet" and args.force:
+        raise ValueError("--force cannot be used with the corrected elastic net")
     if args.l1_ratio and args.lambda2:
         raise ValueError("give --l1-ratio or --lambda2, not both: each sets the ridge part")
     options = given(args, max_features="max_features") | {"corrected": method == "corrected-enet"}
-    options |= {"penalty_factor": dict.fromkeys(args.force, 0.0)} if args.force else {}
+    options |= _unpenalised(args, training.data)
     mixtures = given(args, l1_ratio="l1_ratio", lambda2="lambda2") or {
         "lasso": {"l1_ratio": [1.0]},
         "ridge": {"l1_ratio": [0.0]},
@@ -205,17 +234,10 @@ def _ridge(args: Namespace, training: Training) -> Choice:
         residuals = path.loo_residuals()[:, index, 0]
         choice.held_out = lambda: data.y - residuals
         if by != "GCV":
-            choice.se, choice.null_error = _se_and_null(data, residuals)
+            y = data.y if data.offset is None else data.y - data.offset
+            choice.se, choice.null_error = leave_one_out_se_and_null(y, residuals, data.weights)
     choice.null_is_plausible = bool(choice.null_error <= errors[index] + (choice.se or 0.0))
     return choice
-
-
-def _se_and_null(data: Data, residuals: Floats) -> tuple[float, float]:
-    """The standard error of leave-one-out, whose folds are rows, and its error for the mean."""
-    weights = np.ones(len(data.y)) if data.weights is None else data.weights
-    shares, y = weights / weights.sum(), data.y if data.offset is None else data.y - data.offset
-    se = summarise(residuals[weights > 0, None] ** 2, weights[weights > 0])[1][0]
-    return float(se), float(shares @ ((y - shares @ y) / (1 - shares)) ** 2)
 
 
 def _ols(args: Namespace, training: Training) -> Choice:
@@ -262,7 +284,7 @@ def _two_stage(args: Namespace, training: Training) -> Choice:
     context = f"--method {args.method}"
     _allow(args, context, "l1_ratio", "max_features", "force", *_FOLD_FLAGS)
     options = _single(args, "l1_ratio", context) | given(args, max_features="max_features")
-    options |= {"penalty_factor": dict.fromkeys(args.force, 0.0)} if args.force else {}
+    options |= _unpenalised(args, training.data)
     search = riata.cv_relaxed if args.method == "relaxed" else riata.cv_adaptive
     return _tuned(args, training, search, **options)
 
@@ -270,4 +292,10 @@ def _two_stage(args: Namespace, training: Training) -> Choice:
 def choose_model(args: Namespace, training: Training) -> Choice:
     routes = {"ridge": _ridge, "ols": _ols, "lars": _lars, "subset": _subset, "stepwise": _subset}
     routes |= {"relaxed": _two_stage, "adaptive": _two_stage}
-    return routes.get(args.method, _path)(args, training)
+    if args.force:  # to ask a stream for its encoding costs a pass
+        _check_forced(args.force, training.data)
+    try:
+        return routes.get(args.method, _path)(args, training)
+    except SeparationError as error:
+        remedy = f"do not --force all of {listing(args.force)}" if args.force else "use a penalty"
+        raise SeparationError(f"{str(error).rpartition(';')[0]}; {remedy}") from None

@@ -14,12 +14,14 @@ from riata.cli.console import Notices, check_outputs
 from riata.cli.reading import Input, as_labels, named
 from riata.errors import DataWarning
 from riata.model import Model, load
+from riata.model.links import probabilities
 from riata.tables.files import write_table
 from riata.tables.tidy import counted, listing
 
 
 def run(args: Namespace, notices: Notices) -> None:
     paths = reading.paths_of(args.data)
+    args.output = None if str(args.output) == "-" else args.output
     check_outputs({"--output": args.output}, [*paths, args.model, args.samples])
     model = load(args.model)
     habits, encoding = model.settings.get("reading", {}), model.encoding
@@ -79,16 +81,12 @@ def _predictions(
 
 def prediction_columns(model: Model, eta: Floats) -> list[pl.Series]:
     """The prediction for each linear predictor, and the probability of each class."""
-    identity, X = np.eye(eta.shape[1]) if eta.ndim == 2 else np.ones(1), eta.reshape(len(eta), -1)
-    link = Model(
-        0, identity, family=model.family, classes=model.classes, log_target=model.log_target
-    )
-    predicted = link.predict(X)
+    predicted = model.from_linear(eta)
     if predicted.ndim == 2:
         names = model.output_names or range(1, predicted.shape[1] + 1)
         return [pl.Series(f"prediction_{n}", v) for n, v in zip(names, predicted.T, strict=True)]
     columns = [pl.Series("prediction", predicted)]
     if model.classes is not None and model.family != "gaussian":
-        pairs = zip(model.classes.tolist(), link.predict_proba(X).T, strict=True)
+        pairs = zip(model.classes.tolist(), probabilities(model.family, eta).T, strict=True)
         columns += [pl.Series(f"probability_{label}", values) for label, values in pairs]
     return columns

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
+import polars as pl
 
+from riata.cli.reading import as_labels
 from riata.methods.data import Data
 from riata.runtime.memory import memory_limit
 from riata.tables.files import TableFiles
@@ -40,14 +41,9 @@ def streamed_data(
         data = prepare_chunked(
             files, target, sample_weight=weights, on_cluster=on_cluster, **options
         )
-        classes = data.classes
-        if classes is not None and classes.dtype.kind == "f" and _are_whole(classes):
-            data.classes = classes.astype(np.int64)  # files give the class 1 as 1.0
+        if data.classes is not None and data.classes.dtype.kind == "f":
+            data.classes = as_labels(pl.Series(data.classes)).to_numpy()
         yield data
-
-
-def _are_whole(values: Any) -> bool:
-    return bool(((values % 1 == 0) & (abs(values) < 1e15)).all())
 
 
 @contextmanager

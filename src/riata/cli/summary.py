@@ -5,23 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from riata.arrays import Array
 from riata.cli.console import paragraph
 from riata.cli.methods import Choice
 from riata.model import Model
 from riata.model.describe import UNRELIABLE, by_reliability, effect_scale, importance_caption
+from riata.selection.assessment import in_words
 from riata.tables.tidy import Table, counted, format_value, listing
 
 _SUSPICIOUS_R2 = 0.99
 _DOMINANT = 0.2  # of the greatest importance
-_SETTINGS = ("l1_ratio", "lambda2", "lambda", "fraction", "step", "blend", "gamma", "screen")
+_SETTINGS = ("l1_ratio", "lambda2", "lambda", "fraction", "step", "gamma", "screen")
 _METRICS = {"mse": "mean squared error", "mae": "mean absolute error", "auc": "AUC"}
-_FIGURES = {
-    "rmse": "root mean squared error",
-    "mae": "mean absolute error",
-    "r_squared": "R²",
-    "misclassification": "misclassified",
-    "auc": "AUC",
-}
 _OLS = {
     "sigma": "residual standard deviation",
     "adjusted_r_squared": "adjusted R²",
@@ -38,16 +33,11 @@ class Outcome:
     out_of_fold: dict[str, float] | None = None
     in_sample: dict[str, float] | None = None  # only where there is nothing better
     test: dict[str, float] | None = None
+    dominant: tuple[Array, float] | None = None  # rows, and their share of the out-of-fold error
 
 
 def _figures(figures: dict[str, float]) -> str:
-    def shown(name: str) -> str:
-        form = {"misclassification": ".1%", "r_squared": ".3f", "auc": ".3f"}.get(name)
-        return format(figures[name], form) if form else format_value(figures[name])
-
-    return ", ".join(
-        f"{label} {shown(name)}" for name, label in _FIGURES.items() if name in figures
-    )
+    return ", ".join(f"{label} {text}" for label, text in in_words(figures).items())
 
 
 def _kind(model: Model) -> str:
@@ -121,6 +111,12 @@ def leakage(model: Model, explained: float) -> list[str]:
 
 def cautions(outcome: Outcome) -> list[str]:
     lines = leakage(outcome.choice.model, _explained(outcome))
+    if outcome.dominant is not None and not lines:  # after a leak, the errors are mere rounding
+        rows, share = outcome.dominant
+        lines.append(
+            f"{share:.0%} of the out-of-fold squared error comes from {counted(len(rows), 'row')} "
+            f"({listing(rows)}), so the mean absolute error says more about a typical row."
+        )
     if outcome.choice.null_is_plausible:
         lines.append(
             "The null model is within one standard error of the best: there is no clear evidence "

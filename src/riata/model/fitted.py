@@ -150,7 +150,10 @@ class Model:
         """Labels for classes, and means otherwise. After `log_target`, in the original units."""
         if is_batched(X):
             return cast(Array, map_batches(self.predict, X, offset))
-        eta = self.decision_function(X, offset)
+        return self.from_linear(self.decision_function(X, offset))
+
+    def from_linear(self, eta: Floats) -> Array:
+        """What `predict` gives where the linear predictor is `eta`."""
         if self.classes is None:
             return exponential(eta) if self.log_target else MEANS[self.family](eta)
         return np.take(self.classes, likeliest(self.family, eta, eta.ndim == 2))

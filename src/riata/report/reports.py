@@ -70,13 +70,13 @@ def fit_report(
 
 def comparison_report(
     comparison: "Comparison",
+    data: Data,
     *,
     title: str,
     command: Sequence[str] = (),
     notices: Sequence[str] = (),
-    choice: Sequence[str] = (),
 ) -> str:
-    """The page for the result of `riata.compare`, with the best method's coefficients."""
+    """The page for `riata.compare`'s result on `data`, with the best method's coefficients."""
     table = comparison.table()
     caption = (
         "Held-out error of each method. Bars reach one standard error each way. Ties are judged "
@@ -86,12 +86,12 @@ def comparison_report(
     sections = {
         "What was done to the data": [page.bullets(_treatment(best, notices))],
         "What was chosen": [
-            *(page.text("p", sentence) for sentence in choice),
             page.table(table),
             page.bullets(comparison.notes()),
             page.picture(comparison.plot, caption, 1.2 + 0.35 * len(table)),
         ],
         f"Coefficients of {comparison.best}": coefficient_section(best),
+        "Correlated groups": _groups(best, data),
         "To repeat this": _command(command),
     }
     tied = ", ".join(name for name in comparison.tied if name != comparison.best)

@@ -1,6 +1,5 @@
 """How well each row is predicted: headline figures, a picture, and the worst-fitted rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +10,13 @@ from riata.arrays import Array, Floats
 from riata.families import FAMILIES
 from riata.methods.data import Data
 from riata.model import Model
-from riata.model.links import MEANS, exponential
+from riata.model.links import MEANS
 from riata.report import page
 from riata.report.page import Html
-from riata.selection.assessment import scores
+from riata.selection.assessment import in_original_units, in_words, scored_rows, scores
 from riata.tables.tidy import Table, format_value
 
 _WORST = 10
-_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "rmse": ("root mean squared error", format_value),
-    "mae": ("mean absolute error", format_value),
-    "r_squared": ("R²", "{:.3f}".format),
-    "misclassification": ("misclassified", "{:.1%}".format),
-    "auc": ("AUC", "{:.3f}".format),
-}
 
 
 @dataclass
@@ -50,8 +42,7 @@ class Predictions:
             row_labels = np.arange(len(data.y if data.kept is None else data.kept)) + 1
         labels = data.align(row_labels, "row_labels")
         weights = np.ones(len(eta)) if data.weights is None else data.weights
-        # Forward-only folds never hold out the earliest rows.
-        used = (weights > 0) & ~np.isnan(eta.reshape(len(eta), -1)).any(axis=1)
+        used = scored_rows(eta, weights)
         return cls(
             model, labels[used], data.y[used], eta[used], weights[used], held_out is not None
         )
@@ -59,11 +50,7 @@ class Predictions:
     def figures(self) -> dict[str, str]:
         kind = "out of fold" if self.held_out else "in sample"
         found = scores(self.model, self.y, self.eta, self.weights)
-        return {
-            f"{label}, {kind}": show(found[name])
-            for name, (label, show) in _FIGURES.items()
-            if name in found
-        }
+        return {f"{label}, {kind}": text for label, text in in_words(found).items()}
 
     def section(self) -> list[Html]:
         source = (
@@ -107,9 +94,7 @@ class Predictions:
         columns: dict[str, Any] = {"row": self.labels[rows]}
         classes, y, eta = self.model.classes, self.y[rows], self.eta[rows]
         if classes is None:
-            observed, predicted = y, MEANS[self.model.family](eta)
-            if self.model.log_target:
-                observed, predicted = exponential(y), exponential(eta)
+            observed, predicted = in_original_units(self.model, y, eta)
             errors = {"observed": observed, "predicted": predicted, "error": observed - predicted}
             return Table(columns | errors)
         means = MEANS[self.model.family](eta)

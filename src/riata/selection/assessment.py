@@ -6,13 +6,40 @@ from operator import add
 
 import numpy as np
 
-from riata.arrays import Floats
+from riata.arrays import Bools, Floats, Ints
 from riata.design.chunks import Chunk, Chunks
 from riata.model import Model
-from riata.model.links import MEANS, exponential
-from riata.selection.metrics import Metric
+from riata.model.links import exponential
+from riata.selection.metrics import Metric, summarise
 from riata.selection.validation import held_out_predictors
 from riata.solver.problem import Fits
+from riata.tables.tidy import format_value
+
+_FIGURES = {
+    "rmse": ("root mean squared error", None),
+    "mae": ("mean absolute error", None),
+    "r_squared": ("R²", ".3f"),
+    "misclassification": ("misclassified", ".1%"),
+    "auc": ("AUC", ".3f"),
+}
+_FEW_ROWS, _AMONG = 3, 100  # among fewer rows, three may well hold half of the squared error
+
+
+def scored_rows(eta: Floats, weights: Floats | None = None) -> Bools:
+    """The rows with a weight and a prediction: forward-only folds never hold out the first."""
+    predicted = ~np.asarray(np.isnan(eta.reshape(len(eta), -1)).any(axis=1))
+    return predicted if weights is None else predicted & (weights > 0)
+
+
+def in_original_units(model: Model, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    """The observed and the predicted values of a numeric response."""
+    return exponential(y) if model.log_target else y, model.from_linear(eta)
+
+
+def spread(y: Floats, weights: Floats | None) -> float:
+    """The mean squared error of predicting the mean."""
+    mean = np.full((1, len(y)), np.average(y, weights=weights))
+    return float(Metric("mse", "gaussian").score(y, mean, weights)[0])
 
 
 def scores(model: Model, y: Floats, eta: Floats, weights: Floats | None) -> dict[str, float]:
@@ -21,7 +48,7 @@ def scores(model: Model, y: Floats, eta: Floats, weights: Floats | None) -> dict
     Rows where `eta` is NaN do not count. After `log_target`, errors are in the original units.
     """
     weights = np.ones(len(y)) if weights is None else weights
-    used = (weights > 0) & ~np.isnan(eta.reshape(len(eta), -1)).any(axis=1)
+    used = scored_rows(eta, weights)
     y, eta, weights = y[used], eta[used], weights[used]
 
     def score(metric: str, family: str, observed: Floats, predicted: Floats) -> float:
@@ -33,15 +60,48 @@ def scores(model: Model, y: Floats, eta: Floats, weights: Floats | None) -> dict
     figures = {name: score(name, model.family, y, eta) for name in names}
     if model.classes is not None:
         return figures
-    observed, predicted = y, MEANS[model.family](eta)
-    if model.log_target:
-        observed, predicted = exponential(y), exponential(eta)
+    observed, predicted = in_original_units(model, y, eta)
     mse, mae = (score(name, "gaussian", observed, predicted) for name in ("mse", "mae"))
-    spread = score(
-        "mse", "gaussian", observed, np.full(len(y), np.average(observed, weights=weights))
-    )
     figures |= {"mse": mse, "rmse": mse**0.5, "mae": mae}
-    return figures | ({"r_squared": 1 - mse / spread} if np.ptp(observed) else {})
+    return figures | (
+        {"r_squared": 1 - mse / spread(observed, weights)} if np.ptp(observed) else {}
+    )
+
+
+def in_words(figures: dict[str, float]) -> dict[str, str]:
+    """The label and the text of each of `scores` that is worth quoting."""
+    return {
+        label: format(figures[name], form) if form else format_value(figures[name])
+        for name, (label, form) in _FIGURES.items()
+        if name in figures
+    }
+
+
+def dominant_errors(
+    model: Model, y: Floats, eta: Floats, weights: Floats | None
+) -> tuple[Ints, float] | None:
+    """The few rows, if there are such, that hold most of the squared error; and their share."""
+    rows = np.flatnonzero(scored_rows(eta, weights))
+    if model.classes is not None or len(rows) < _AMONG:
+        return None
+    errors = np.abs(np.subtract(*in_original_units(model, y[rows], eta[rows])))
+    if not errors.any():
+        return None
+    squares = (errors / errors.max()) ** 2 * (1.0 if weights is None else weights[rows])
+    worst = np.argpartition(-squares, range(_FEW_ROWS))[:_FEW_ROWS]
+    shares = squares[worst].cumsum() / squares.sum()
+    count = int(np.searchsorted(shares, 0.5, side="right")) + 1
+    return (rows[worst[:count]], float(shares[count - 1])) if count <= _FEW_ROWS else None
+
+
+def leave_one_out_se_and_null(
+    y: Floats, residuals: Floats, weights: Floats | None
+) -> tuple[float, float]:
+    """The standard error of leave-one-out, whose folds are rows, and its error for the mean."""
+    weights = np.ones(len(y)) if weights is None else weights
+    shares = weights / weights.sum()
+    se = summarise(residuals[weights > 0, None] ** 2, weights[weights > 0])[1][0]
+    return float(se), float(shares @ ((y - shares @ y) / (1 - shares)) ** 2)
 
 
 def unlogged_scores(
@@ -53,8 +113,8 @@ def unlogged_scores(
     centre = float(exponential(np.array([typical]))[0])
     totals: Floats = chunks.reduce(partial(_unlogged_totals, model, fold_fits, centre), add)
     mse, mae, shift, square = map(float, totals[1:] / totals[0])
-    figures, spread = {"mse": mse, "rmse": mse**0.5, "mae": mae}, square - shift**2
-    return figures | ({"r_squared": 1 - mse / spread} if spread > 0 else {})
+    figures, variance = {"mse": mse, "rmse": mse**0.5, "mae": mae}, square - shift**2
+    return figures | ({"r_squared": 1 - mse / variance} if variance > 0 else {})
 
 
 def _unlogged_totals(

@@ -112,7 +112,7 @@ class SubsetCrossValidation:
     def best(self, rule: str = "min") -> Model:
         """The model of size `size_min` or, for "1se", `size_1se`."""
         index = (self.index_min, self.index_1se)[_position(rule)]
-        scores = {f"cv_{self.metric.name}": float(self.mean[index]), "cv_se": float(self.se[index])}
+        scores = {"cv_error": float(self.mean[index]), "cv_se": float(self.se[index])}
         return self.path.model(index, chosen_by=f"cross-validation ({rule})", **scores)
 
     def out_of_fold(self, rule: str = "min") -> Floats:
@@ -136,6 +136,9 @@ class SubsetCrossValidation:
 
     def __repr__(self) -> str:
         return f"size_min {self.size_min}, size_1se {self.size_1se}\n{self.table()!r}"
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
 
 
 def _position(rule: str) -> int:
