@@ -68,7 +68,7 @@ class ArrayChunks:
     ) -> Summary:
         n, p = self.whole.X.shape
         runs = max(1, min(self.workers.free, n, n * p * (1 + p // 64) // _CELLS_WORTH_A_THREAD))
-        step = max(_PIECE_CELLS // max(p, 1), 4 * p)
+        step = max(_PIECE_CELLS // max(p, 1), min(100 * p, 4 * _PIECE_CELLS // max(p, 1)), 4 * p)
         if (runs == 1 and n <= step) or not isinstance(self.whole.X, np.ndarray):
             return summarise(self.whole)
 

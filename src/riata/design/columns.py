@@ -9,9 +9,20 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.design.products import Squares, product
+from riata.runtime.jit import kernel
 from riata.runtime.threads import Workers
 
 _CELLS_WORTH_A_THREAD = 1 << 20
+
+
+@kernel
+def stale_slots(wanted: Ints, held: Ints) -> Ints:
+    """The positions at which `held` does not have what is `wanted`."""
+    slots, count = np.empty(len(wanted), np.int64), 0
+    for slot in range(len(wanted)):
+        slots[count] = slot
+        count += slot >= len(held) or wanted[slot] != held[slot]
+    return slots[:count]
 
 
 @dataclass(frozen=True)

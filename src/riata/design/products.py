@@ -57,26 +57,27 @@ def _dot_rows(V: Floats, A: Floats, first: int, width: int, out: Floats) -> None
     """`out[:, :width] = V @ A[first:first + width].T`, with a vector of V in each lane."""
     k, n = len(V), A.shape[1]
     groups = -(-k // LANES)
-    depth, last = min(n, max(_DEPTH // groups, _DEPTH // 8)), first + width - 1
-    lanes, sums = scratch(groups * depth), scratch(4)
+    depth, last = min(n, max(_DEPTH // groups, _DEPTH // 4)), first + width - 1
+    lanes, sums = scratch(groups * depth), scratch(8)
     for start in range(0, n, depth):
         size = min(depth, n - start)
         _pack_rows(V, start, size, lanes)
-        for j in range(0, width, 4):
+        for j in range(0, width, 8):
             r0, r1 = A[first + j, start:], A[min(first + j + 1, last), start:]
             r2, r3 = A[min(first + j + 2, last), start:], A[min(first + j + 3, last), start:]
+            r4, r5 = A[min(first + j + 4, last), start:], A[min(first + j + 5, last), start:]
+            r6, r7 = A[min(first + j + 6, last), start:], A[min(first + j + 7, last), start:]
             for group in range(groups):
-                s0 = s1 = s2 = s3 = zero(lanes)
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero(lanes)
                 for i in range(size):
                     v = load(lanes, group * size + i)
                     s0, s1, s2, s3 = s0 + v * r0[i], s1 + v * r1[i], s2 + v * r2[i], s3 + v * r3[i]
-                store(sums, 0, s0)
-                store(sums, 1, s1)
-                store(sums, 2, s2)
-                store(sums, 3, s3)
+                    s4, s5, s6, s7 = s4 + v * r4[i], s5 + v * r5[i], s6 + v * r6[i], s7 + v * r7[i]
+                for row, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                    store(sums, row, total)
                 for lane in range(min(LANES, k - group * LANES)):
                     target = out[group * LANES + lane, j:]
-                    for row in range(min(4, width - j)):
+                    for row in range(min(8, width - j)):
                         target[row] = sums[row * LANES + lane] + (target[row] if start else 0.0)
 
 
@@ -179,20 +180,27 @@ class Squares:
         return total if self._plain is None else np.add(total, self._plain, out=total)
 
 
+def read_only(A: Array) -> Array:
+    """A view through which kernels are compiled once, whether or not A itself can be written."""
+    view = A.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
 def product(V: Floats, A: Array, columns: slice = slice(None), out: Floats | None = None) -> Floats:
     """`V @ A[:, columns]`, for V of shape (k, n) and A in either order.
 
     `out` is C-ordered, and may have further columns, which are left alone.
     """
     k = len(V)
-    if k > 1 and k * A.size > _LEAST_PRODUCT and (WIDE_REGISTERS or k <= LANES):
+    if k > 1 and k * A.size > _LEAST_PRODUCT:
         (first, last, _), flags = columns.indices(A.shape[1]), A.flags
         by_rows = flags.c_contiguous
         suits = last - first >= LANES and (by_rows or flags.f_contiguous)
+        suits &= WIDE_REGISTERS or (by_rows and k <= LANES)  # else sums would not fit in registers
         if suits and flags.aligned and A.dtype == np.float64:
             out = np.empty((k, last - first)) if out is None else out
-            stored = A.view(np.ndarray) if by_rows else np.asarray(A).T
-            stored.flags.writeable = False  # one compiled form for all callers
+            stored = read_only(A if by_rows else A.T)
             V = V if V.flags.carray else V.copy()
             (_combine_rows if by_rows else _dot_rows)(V, stored, first, last - first, out)
             return out

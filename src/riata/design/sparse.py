@@ -1,7 +1,7 @@
 """A sparse matrix as a design. Centring is a correction to each product, so it stays sparse."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from operator import iadd
 
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from riata.arrays import Array, Floats, Ints, Sparse
 from riata.design.columns import Columns, Compressed, DenseColumns
 from riata.runtime.jit import kernel
-from riata.runtime.lanes import LANES, aligned_zeros, any_above, load, store, zero
+from riata.runtime.lanes import FEW_LANES, aligned_zeros, any_above, load_few, store_few
 from riata.runtime.threads import Workers
 
 _ENTRIES_WORTH_A_THREAD = 1e5
@@ -58,21 +58,41 @@ def _gather(
 
 
 @kernel
-def _times(starts: Ints, rows: Array, values: Floats, B: Floats, out: Floats) -> None:
+def _times(starts: Ints, rows: Array, values: Floats, B: Floats, first: int, sums: Floats) -> None:
+    """Add the columns, from number `first` in B, to `sums`, which has a lane for each row of B."""
+    lanes = np.zeros(FEW_LANES)
     for j in range(len(starts) - 1):
-        b = load(B, j)
+        for lane in range(len(B)):
+            lanes[lane] = B[lane, first + j]
+        b = load_few(lanes, 0)
         if any_above(b * b, 0.0):
             for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-                store(out, rows[at], load(out, rows[at]) + b * values[at])
+                store_few(sums, rows[at], load_few(sums, rows[at]) + b * values[at])
 
 
 @kernel
-def _transposed_times(starts: Ints, rows: Array, values: Floats, R: Floats, out: Floats) -> None:
+def _transposed_times(
+    starts: Ints, rows: Array, values: Floats, R: Floats, first: int, out: Floats
+) -> None:
+    lanes = np.zeros(FEW_LANES)
+    nothing = load_few(lanes, 0)
     for j in range(len(starts) - 1):
-        total = zero(R)
+        total = nothing
         for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-            total = total + load(R, rows[at]) * values[at]
-        store(out, j, total)
+            total = total + load_few(R, rows[at]) * values[at]
+        store_few(lanes, 0, total)
+        for lane in range(len(out)):
+            out[lane, first + j] = lanes[lane]
+
+
+@kernel
+def _transpose(source: Floats, target: Floats) -> None:
+    """Copy what fits of `source.T`, where one side is short."""
+    height, width = min(len(source), target.shape[1]), min(source.shape[1], len(target))
+    for top in range(0, height, 64):
+        for j in range(width):
+            for i in range(np.uint64(top), np.uint64(min(top + 64, height))):
+                target[np.uint64(j), i] = source[i, np.uint64(j)]
 
 
 @kernel
@@ -94,47 +114,44 @@ def _product_of_one(
 
 
 def _product(
-    matrix: Compressed, part: slice, vectors: Floats, out: Array, transposed: bool, workers: Workers
-) -> None:
-    """Multiply `LANES` vectors at a time: they cost little more than one."""
-    starts = matrix.starts[part.start : part.stop + 1]
-    if len(vectors) == 1:
-        _product_of_one(
-            starts, matrix.rows, matrix.values, np.ascontiguousarray(vectors[0]), out[0], transposed
-        )
-        return
-    # Each thread takes a run of columns with its share of the entries.
-    entries = starts[-1] - starts[0]
-    threads = workers.free if entries > _ENTRIES_WORTH_A_THREAD else 1
-    cuts = starts.searchsorted(starts[0] + np.arange(1, threads) * entries // threads).tolist()
-    runs = list(pairwise([0, *cuts, len(starts) - 1]))
-    for first in range(0, len(vectors), LANES):
-        some, into = vectors[first : first + LANES], out[first : first + LANES]
-        lanes = aligned_zeros((some.shape[1],), np.float64)
-        lanes[:, : len(some)] = some.T
-        work = partial(_multiply_run, matrix, starts, lanes, into, transposed)
-        sums = workers.map(work, runs)
-        if not transposed:
-            into[:] = reduce(iadd, sums)[:, : len(some)].T
-
-
-def _multiply_run(
     matrix: Compressed,
-    starts: Ints,
-    lanes: Floats,
-    out: Array,
+    part: slice,
+    vectors: Floats,
+    out: Floats,
     transposed: bool,
-    run: tuple[int, int],
-) -> Floats:
-    first, last = run
-    columns = starts[first : last + 1], matrix.rows, matrix.values
-    result = aligned_zeros((last - first if transposed else out.shape[1],), np.float64)
-    if transposed:
-        _transposed_times(*columns, lanes, result)
-        out[:, first:last] = result[:, : len(out)].T
-    else:
-        _times(*columns, lanes[first:last], result)
-    return result
+    workers: Workers,
+) -> None:
+    """Multiply `FEW_LANES` vectors at a time: they cost little more than one."""
+    starts, vectors = matrix.starts[part.start : part.stop + 1], np.ascontiguousarray(vectors)
+    if len(vectors) == 1:
+        _product_of_one(starts, matrix.rows, matrix.values, vectors[0], out[0], transposed)
+        return
+    entries, groups = starts[-1] - starts[0], range(0, len(vectors), FEW_LANES)
+    worthwhile = bool(entries > _ENTRIES_WORTH_A_THREAD)
+    # Threads take a group each, or else a run of columns with their share of the entries.
+    threads = workers.free if worthwhile and len(groups) == 1 else 1
+    cuts = starts.searchsorted(starts[0] + np.arange(1, threads) * entries // threads).tolist()
+    runs = [(starts[a : b + 1], a) for a, b in pairwise([0, *cuts, len(starts) - 1])]
+
+    def multiply(first: int) -> None:
+        some, into = vectors[first : first + FEW_LANES], out[first : first + FEW_LANES]
+
+        def take_in(run: tuple[Ints, int]) -> Floats:
+            sums = aligned_zeros((out.shape[1],), np.float64)
+            _times(run[0], matrix.rows, matrix.values, some, run[1], sums)
+            return sums
+
+        def give_out(run: tuple[Ints, int]) -> None:
+            _transposed_times(run[0], matrix.rows, matrix.values, lanes, run[1], into)
+
+        if transposed:
+            lanes = aligned_zeros((some.shape[1],), np.float64)
+            _transpose(some, lanes)
+            workers.map(give_out, runs)
+        else:
+            _transpose(reduce(iadd, workers.map(take_in, runs)), into)
+
+    workers.map(multiply, groups, worthwhile=worthwhile)
 
 
 @dataclass(frozen=True)
@@ -194,7 +211,7 @@ class SparseColumns:
 class SparseDesign:
     """The same operations as `DenseDesign`, on a canonical CSC array of float64."""
 
-    shares_products = False
+    shares_products, sketch = False, None
 
     def __init__(self, X: Sparse, weights: Floats | None, centred: bool, workers: Workers) -> None:
         self.workers, self.centred = workers, centred
@@ -235,10 +252,8 @@ class SparseDesign:
         return both[:, 0] + self.anchor, both[:, 1]
 
     def transposed_times(self, R: Floats, out: Array, factors: Floats | None) -> None:
-        p = self.shape[1]
-        _product(self.matrix, slice(0, p), R, out[:, :p], True, self.workers)
-        if factors is not None:
-            out[:, :p] *= factors
+        assert factors is None  # only dense products are ever rough
+        _product(self.matrix, slice(0, self.shape[1]), R, out, True, self.workers)
 
     def columns(
         self,

@@ -30,6 +30,7 @@ class Fitter:
 
     `folds` labels the rows in memory; for data in batches it is their chunks, already dealt.
     `solutions` is about how many will be asked for, and `moments` spares a pass if they are known.
+    `screened` is False where `solve` will not be called, which spares getting ready for it.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Fitter:
         solutions: int,
         folds: Any = None,
         moments: Moments | None = None,
+        screened: bool = True,
     ) -> None:
         self.data, self.workers, self.fit_intercept, self.folds = (
             data,
@@ -69,7 +71,8 @@ class Fitter:
                 self.chunks, family, fit_intercept, workers, self._adjustment, **known
             )
         else:
-            self.source = RowSource(self.chunks.whole, family, fit_intercept, workers)
+            sketched = screened and strategy.sketches(data.X)
+            self.source = RowSource(self.chunks.whole, family, fit_intercept, workers, sketched)
             if folds is not None and count < 12:
                 self.source.expect([ALL_ROWS, *range(count)])
         self.scaling = self.source.scaling(ALL_ROWS)

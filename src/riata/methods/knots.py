@@ -36,7 +36,8 @@ def trace_all(
     data: Data, options: Options, problem: LarsProblem, advance: Callable[[int], object]
 ) -> Trace:
     with Workers(options.n_jobs) as workers:
-        source = Fitter(data, options.fit_intercept, workers, expected_knots(data, problem)).source
+        knots = expected_knots(data, problem)
+        source = Fitter(data, options.fit_intercept, workers, knots, screened=False).source
         path = trace(source, source.view(ALL_ROWS), data.n_rows, problem, advance)
     warn_if_inexact(path)
     return path

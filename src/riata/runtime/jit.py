@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 
+from riata.runtime.memory import keep_freed_memory
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -28,6 +30,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompileNotice())
+keep_freed_memory()
 
 
 def _sources(function: Any) -> set[str]:

@@ -1,7 +1,7 @@
 """Short vectors for kernels: one number for each of several problems, worked on at once.
 
-A vector has `LANES` doubles or `SINGLE_LANES` singles, and an array whose last axis has that
-length holds such vectors. `+ - * /` apply lane by lane.
+A vector has `LANES` doubles, `FEW_LANES` singles or doubles, or `WORD_LANES` 32-bit integers, and
+an array whose last axis has that length holds such vectors. `+ - * /` apply lane by lane to floats.
 LLVM maps them onto whatever vector registers the processor has.
 """
 
@@ -19,17 +19,24 @@ from numba.extending import intrinsic, models, overload, register_model
 from riata.arrays import Array, Floats
 from riata.runtime.jit import kernel
 
-LANES, SINGLE_LANES = 16, 8
+LANES, FEW_LANES = 16, 8
 WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+WORD_LANES = 16 if WIDE_REGISTERS else 8
+
+
+def aligned_empty(
+    shape: tuple[int, ...], dtype: type, make: Callable[..., Array] = np.empty
+) -> Array:
+    """An array that starts on a cache line, so that none of its vectors straddles one."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = make(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
-    """An array of `shape` vectors of zeros, placed so that none straddles a cache line."""
-    width = SINGLE_LANES if dtype is np.float32 else LANES
-    size = math.prod(shape) * width * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(*shape, width)
+    """An array of `shape` vectors of `FEW_LANES` zeros, placed likewise."""
+    return aligned_empty((*shape, FEW_LANES), dtype, np.zeros)
 
 
 @kernel
@@ -40,9 +47,10 @@ def scratch(count: int) -> Floats:
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.width = dtype, SINGLE_LANES if dtype == types.float32 else LANES
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int | None = None) -> None:
+        widths = {types.float64: LANES, types.float32: FEW_LANES, types.int32: WORD_LANES}
+        self.dtype, self.width = dtype, width or widths[dtype]
+        super().__init__(f"Lanes({dtype}, {self.width})")
 
 
 @register_model(Lanes)
@@ -56,14 +64,14 @@ def _intrinsic(definition: Callable[..., Any]) -> Any:
     return intrinsic(definition)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, whole: bool) -> Any:
+def _address(
+    context: Any, builder: Any, signature: Any, values: Any, lanes: Lanes, whole: bool
+) -> Any:
     array, index = signature.args[:2]
     first = context.make_array(array)(context, builder, values[0]).data
     place = context.cast(builder, values[1], index, types.intp)
-    start = builder.gep(
-        first, [builder.mul(place, place.type(Lanes(array.dtype).width if whole else 1))]
-    )
-    return builder.bitcast(start, context.get_value_type(Lanes(array.dtype)).as_pointer())
+    start = builder.gep(first, [builder.mul(place, place.type(lanes.width if whole else 1))])
+    return builder.bitcast(start, context.get_value_type(lanes).as_pointer())
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
@@ -78,27 +86,36 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
     )
 
 
-def _accessors(whole: bool) -> tuple[Any, Any]:
+def _accessors(whole: bool, width: int | None = None) -> tuple[Any, Any]:
     """`load(array, index)` and `store(array, index, vector)`, by `whole` vectors or not."""
 
     def load(typing_context: Any, array: Any, index: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, whole), align=4)
+        lanes = Lanes(array.dtype, width)
 
-        return Lanes(array.dtype)(array, index), generate
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(
+                _address(context, builder, signature, values, lanes, whole), align=4
+            )
+
+        return lanes(array, index), generate
 
     def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
+        lanes = Lanes(array.dtype, width)
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            builder.store(values[2], _address(context, builder, signature, values, whole), align=4)
+            builder.store(
+                values[2], _address(context, builder, signature, values, lanes, whole), align=4
+            )
             return context.get_dummy_value()
 
-        return types.void(array, index, Lanes(array.dtype)), generate
+        return types.void(array, index, lanes), generate
 
     return _intrinsic(load), _intrinsic(store)
 
 
 load, store = _accessors(True)  # by the vector's number in a C-ordered array
 load_at, store_at = _accessors(False)  # by the place of its first number
+load_few, store_few = _accessors(True, FEW_LANES)  # for scattered rows, which must stay in cache
 
 
 @_intrinsic
@@ -120,6 +137,24 @@ def any_above(typing_context: Any, left: Any, right: Any) -> Any:
         return cgutils.is_true(builder, builder.bitcast(above, ir.IntType(left.width)))
 
     return types.boolean(left, right), generate
+
+
+@_intrinsic
+def add_pairs(typing_context: Any, total: Any, left: Any, right: Any) -> Any:
+    """Read each word as two 16-bit integers, and add the dot products of the pairs to `total`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count, word = 2 * total.width, ir.IntType(32)
+        halves = (
+            builder.bitcast(words, ir.VectorType(ir.IntType(16), count))
+            for words in (values[1], _spread(context, builder, values[2], right, total))
+        )
+        both = builder.mul(*(builder.sext(half, ir.VectorType(word, count)) for half in halves))
+        places = (ir.VectorType(word, total.width)([*range(first, count, 2)]) for first in (0, 1))
+        pairs = builder.add(*(builder.shuffle_vector(both, both, place) for place in places))
+        return builder.add(values[0], pairs)
+
+    return total(total, left, right), generate
 
 
 def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:

@@ -171,7 +171,8 @@ class Search:
             encodes = isinstance(source, RowSource) and encoding and not encoding.is_plain
             if validator.folds.labels is None or encodes:
                 train, adjustment = self._training(split)
-                fitter = Fitter(train, self.mixtures[0].fit_intercept, self.workers, self.knots)
+                centred = self.mixtures[0].fit_intercept
+                fitter = Fitter(train, centred, self.workers, self.knots, screened=False)
                 source, left_out, n_rows = fitter.source, ALL_ROWS, train.n_rows
         view, results = source.view(left_out), list[Any]()
         for index in which:

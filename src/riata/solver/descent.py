@@ -6,14 +6,14 @@ single precision is ample for that, and the Newton loop corrects what is left in
 """
 
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
 from riata.runtime.lanes import (
-    SINGLE_LANES,
+    FEW_LANES,
     aligned_zeros,
     any_above,
     larger,
@@ -29,13 +29,13 @@ from riata.solver.problem import Steps
 from riata.solver.view import Evaluation
 
 # A column's vectors: its step, the step that takes it to zero, its pull on the positive and on
-# the negative side of zero before any step, its mean, and its curvature's reciprocal.
-_STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _FIELDS = range(7)
+# the negative side of zero before any step, its mean, its curvature's reciprocal, and its step one
+# sweep earlier.
+_STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _EARLIER, _FIELDS = range(8)
 # Vectors for the whole problem.
-_L2, _TOL, _WEIGHT, _TOTAL, _WORST = range(5)
+_L2, _TOL, _WEIGHT, _TOTAL, _EARLIER_TOTAL, _WORST, _SHARED = range(7)
 
 ENTRY_SECONDS = 1e-9  # to visit one entry of X in a sweep
-_RELAXATION = 1.25  # stepping past each one-dimensional minimum saves about a fifth of the sweeps
 _PATIENT_SWEEPS, _FEW_SWEEPS = 120, 10  # in a step, before and after descent has proved slow
 _PATIENT_STEPS = 10
 _LOOKS = (2, 6, 14, 40)
@@ -118,6 +118,31 @@ def _sweep(
 
 
 @kernel
+def _coast(
+    u: Array,
+    earlier_u: Array,
+    table: Array,
+    shared: Array,
+    visit: Ints,
+    count: int,
+    momentum: float,
+) -> None:
+    """Carry on in the direction of the last sweep, as in Nesterov's method."""
+    for row in range(len(earlier_u)):
+        now = load(u, row)
+        store(u, row, now + (now - load(earlier_u, row)) * momentum)
+        store(earlier_u, row, now)
+    for place in range(count):
+        fields = _FIELDS * visit[place]
+        now = load(table, fields + _STEP)
+        store(table, fields + _STEP, now + (now - load(table, fields + _EARLIER)) * momentum)
+        store(table, fields + _EARLIER, now)
+    now = load(shared, _TOTAL)
+    store(shared, _TOTAL, now + (now - load(shared, _EARLIER_TOTAL)) * momentum)
+    store(shared, _EARLIER_TOTAL, now)
+
+
+@kernel
 def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shift: Floats,
           offsets: Floats, table: Array) -> None:  # fmt: skip
     """Enter each lane's start. Centring spreads the intercept's score, `shift`, over the rest."""
@@ -128,7 +153,7 @@ def _fill(terms: Floats, B: Floats, scores: Floats, l1: Floats, l2: Floats, shif
             smooth -= (table[j, _MEAN, lane] - offsets[j]) * shift[lane]
             table[j, _TO_ZERO, lane] = -b
             table[j, _ABOVE, lane], table[j, _BELOW, lane] = smooth - kink, smooth + kink
-        for lane in range(len(B), SINGLE_LANES):  # spare lanes stay where they are
+        for lane in range(len(B), FEW_LANES):  # spare lanes stay where they are
             table[j, _TO_ZERO, lane] = -min(max(0.0, terms[LOWER, j]), terms[UPPER, j])
 
 
@@ -159,6 +184,10 @@ def _apply(
             B[lane, j] = b
 
 
+def _runs(count: int, parts: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
+
+
 class DescentEngine(ConjugateEngine):
     """Sweeps find which variables are free; if those then settle slowly, CG finishes the step."""
 
@@ -169,22 +198,17 @@ class DescentEngine(ConjugateEngine):
         self.is_intercept = view.variables % (view.p + 1) == view.p
         self.takes_turns, self.steps, self.slow = view.outputs > 1, 0, False
 
+    def apart(self, count: int) -> list[slice]:
+        threads = self.view.source.workers.free if self.view.columns.stored > 2e4 else 1
+        return _runs(count, min(threads, -(-count // FEW_LANES)))
+
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         start, B, self.steps, slow = B, B.copy(), self.steps + 1, self.slow
         self.most_sweeps = _FEW_SWEEPS if slow else _PATIENT_SWEEPS
-        groups = -(-len(B) // SINGLE_LANES)
-        cuts = [len(B) * group // groups for group in range(groups + 1)]
-
-        def step_group(some: slice) -> list[tuple[float, bool]]:
-            return list(self._step_lanes(B[some], at[some], points[some], tol[some]))
-
-        workers, worthwhile = self.view.source.workers, self.view.columns.stored > 2e4
-        reports = workers.map(
-            step_group, [slice(*ends) for ends in pairwise(cuts)], worthwhile=worthwhile
-        )
-        for seconds, unsettled in chain(*reports):
-            self.allowance, self.slow = self.allowance - seconds, self.slow or unsettled
-        yield None
+        for some in _runs(len(B), -(-len(B) // FEW_LANES)):
+            for seconds, unsettled in self._step_lanes(B[some], at[some], points[some], tol[some]):
+                self.allowance, self.slow = self.allowance - seconds, self.slow or unsettled
+            yield None
         self.pivot = self._least_curvature(B, at, points)
         if self.slow or self.steps > _PATIENT_STEPS:
             B = yield from self.polish(start, at, B, points, tol)
@@ -251,7 +275,10 @@ class DescentEngine(ConjugateEngine):
         k, m, matrix = len(B), part.stop - part.start, self.matrix
         terms, own, fixed = self.terms[:, part].copy(), B[:, part].copy(), self.is_intercept[part]
         terms[LOWER:, fixed] = own[:, fixed] = 0.0
-        table, shared = aligned_zeros((m, _FIELDS), np.float32), aligned_zeros((5,), np.float32)
+        table, shared = (
+            aligned_zeros((m, _FIELDS), np.float32),
+            aligned_zeros((_SHARED,), np.float32),
+        )
         u, weight = aligned_zeros((h.shape[1],), np.float32), h.sum(axis=1) + 1e-30
         shared[_WEIGHT], shared[_TOL] = 1.0, np.inf
         shared[_L2, :k], shared[_TOL, :k], shared[_WEIGHT, :k] = points.l2, tol, weight
@@ -277,14 +304,24 @@ class DescentEngine(ConjugateEngine):
         entries = (matrix.starts[part.stop] - matrix.starts[part.start]) / max(m, 1) + 30
         visit = np.empty(m, np.int64)
         count, spent, settled = _in_play(table, visit), 0.0, False
+        earlier_u, steady, first = (
+            aligned_zeros((h.shape[1],), np.float32),
+            not self.slow,
+            shared[_WORST],
+        )
         for sweeps in range(self.most_sweeps):
             # Early steps move far enough to pull other columns: look at them all now and then.
             # Any that are missed, the next step's exact scores bring in.
             if sweeps in _LOOKS and self.steps <= (1 if self.view.quadratic else 2):
                 visit, count = np.arange(m), m
             spent += count * entries * ENTRY_SECONDS
-            relaxation = _RELAXATION if sweeps else 1.0
+            # Momentum saves up to half the sweeps. It needs damping, and may still overshoot.
+            relaxation = max(1.15 - sweeps / 50, 0.75) if sweeps else 1.0
+            if steady and sweeps:
+                _coast(u, earlier_u, table, shared, visit, count, min(1 - 4 / (sweeps + 3), 0.7))
             count = _sweep(*columns, u, table, shared, limits, visit, count, relaxation)
+            first = shared[_WORST].copy() if not sweeps else first
+            steady &= not (shared[_WORST] > 3 * first).any()
             settled = not (shared[_WORST] > shared[_TOL]).any()
             if settled or spent > self.allowance or self.view.source.workers.failed:
                 break

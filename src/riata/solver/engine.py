@@ -41,7 +41,7 @@ class History:
     B: Floats
     position: Floats
     loss: float = np.inf  # at the latest
-    scores: Floats | None = None  # at both, if they happen to be known
+    residuals: Floats | None = None  # at both, if they happen to be known
 
     def lead(self, position: Floats, logarithmic: bool = False) -> Floats:
         """How far past the latest solution each position lies, over the gap between the two."""
@@ -84,6 +84,10 @@ class Engine(ABC):
     def members(self) -> Ints:
         """Positions in the working set that it would cost the engine to see change."""
         return np.empty(0, np.int64)
+
+    def apart(self, count: int) -> list[slice]:
+        """Runs of a batch's points for copies of the engine to solve, each on its own thread."""
+        return [slice(count)]
 
     def refresh(self, b: Floats, eta: Floats | None, shared_as: object = None) -> Steps[None]:
         """Take the model's curvature from the loss at b."""
@@ -161,11 +165,11 @@ class GramEngine(Engine):
         # Scores are linear in b, so each point can start from the two before it at no cost.
         yield from self.refresh(history.B[1], None)
         B, scores = np.empty((2, len(points) + 2, history.B.shape[1]))
-        known = history.scores
-        B[:2], scores[:2] = (
-            history.B,
-            (yield from self.view.evaluate(history.B)).scores if known is None else known,
-        )
+        B[:2] = history.B
+        if history.residuals is None:
+            scores[:2] = (yield from self.view.evaluate(history.B)).scores
+        else:
+            scores[:2] = self.view.scores_of(history.residuals)
         positions = np.concatenate([history.position, points.position])
         return self._solve(B, scores, points, points.bound / 2, positions)
 

@@ -1,5 +1,6 @@
 """The one Newton loop: improve a batch of solutions on a working set until each is exact."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,13 @@ class Solved:
     missed: Bools
     at: Evaluation
 
+    def enter(self, which: Ints, again: "Solved") -> None:
+        """Replace some of the solutions. Their scores, which are of a working set, go stale."""
+        self.B[which], self.kkt[which], self.missed[which] = again.B, again.kkt, again.missed
+        self.at.loss[which] = again.at.loss
+        if self.at.residuals is not None:
+            self.at.residuals[which] = again.at.residuals
+
 
 def minimise(engine: Engine, start: Floats | History, points: Points) -> Steps[Solved]:
     """Solve at `points`, from a start for each or from a guess that follows a history."""
@@ -31,10 +39,22 @@ def minimise(engine: Engine, start: Floats | History, points: Points) -> Steps[S
         return (yield from _least_squares(engine, B, points, isinstance(start, History)))
     blank = Evaluation(np.zeros(len(B)), np.zeros_like(B))
     solved = Solved(B.copy(), np.full(len(B), np.inf), np.ones(len(B), bool), blank)
-    loop = _Loop(engine, solved, np.arange(len(B)), B, points)
+    view, runs, every = engine.view, engine.apart(len(B)), np.arange(len(B))
+    if isinstance(view, RowView):
+        blank.residuals = np.empty((len(B), view.outputs, view.n))
+    engines = [engine, *(copy(engine) for _ in runs[1:])]
+    loops = [
+        _Loop(own, solved, every[run], B[run], points[run])
+        for own, run in zip(engines, runs, strict=True)
+    ]
     if isinstance(start, History):
-        loop.must_beat(start)
-    yield from loop.run()
+        for loop in loops:
+            loop.must_beat(start)
+    if isinstance(view, RowView) and len(loops) > 1:
+        workers = view.source.workers
+        workers.map(lambda loop: all(not workers.failed for _ in loop.run()), loops)
+    else:
+        yield from loops[0].run()
     if not points.position[0] and not engine.view.quadratic:
         yield from refuse_separation(engine.view, engine.terms, solved.B[0])
     return solved
@@ -137,9 +157,7 @@ class _Loop:
         solved.B[which], solved.kkt[which] = self.last[ended], self.memory[ended, steps.KKT]
         solved.at.loss[which], solved.at.scores[which] = at.loss[ended], at.scores[ended]
         solved.missed[which] = missed[ended]
-        if at.residuals is not None:
-            if solved.at.residuals is None:
-                solved.at.residuals = np.empty((len(solved.B), *at.residuals.shape[1:]))
+        if at.residuals is not None and solved.at.residuals is not None:
             solved.at.residuals[which] = at.residuals[ended]
 
     def _in_halves(self) -> Steps[None]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.design.chunks import Chunk
-from riata.design.columns import Columns, DenseColumns
+from riata.design.columns import Columns, DenseColumns, stale_slots
 from riata.design.dense import DenseDesign
 from riata.families import Family
 from riata.runtime.jit import kernel
@@ -25,25 +25,29 @@ _FLOPS_WORTH_A_THREAD = 2e7
 
 
 class RowSource(Source):
-    def __init__(self, data: Chunk, family: Family, centred: bool, workers: Workers) -> None:
+    def __init__(
+        self, data: Chunk, family: Family, centred: bool, workers: Workers, sketched: bool = False
+    ) -> None:
         self.data, self.family, self.centred, self.workers = data, family, centred, workers
         self.design: DenseDesign | SparseDesign
         if isinstance(data.X, np.ndarray):
-            self.design = DenseDesign(data.X, data.weights, centred, workers)
+            self.design = DenseDesign(data.X, data.weights, centred, workers, sketched)
         else:
             from riata.design import sparse
 
             self.design = sparse.SparseDesign(data.X, data.weights, centred, workers)
-        self.shares_passes = self.design.shares_products
         # Each problem holds its scores, its working columns, their Gram matrix and its factor.
         (n, p), outputs = self.design.shape, data.y[0].size
         working = min(p, 2 * n)
         self._problems_in_memory = _GROUP_BYTES // (
             8 * (10 * outputs * p + working * (n + 2 * working))
         )
-        self.in_step = self.shares_passes and self._problems_in_memory >= 6
         self.worth_threads = self.design.stored > 1e5
         self._scalings: dict[int, Scaling] = {}
+
+    @property
+    def in_step(self) -> bool:
+        return self.design.shares_products and self._problems_in_memory >= 6
 
     def weights(self, left_out: int) -> Floats:
         weights = np.ones(len(self.data.y)) if self.data.weights is None else self.data.weights
@@ -80,8 +84,8 @@ class RowSource(Source):
     @cached_property
     def factors(self) -> Floats:
         """What rough products are multiplied by, so that they fit single precision."""
-        scales = self.scaling(ALL_ROWS).scales
-        return 1 / np.where(scales > 0, scales, 1.0)
+        scales, sketch = self.scaling(ALL_ROWS).scales, self.design.sketch
+        return sketch.factors if sketch else 1 / np.where(scales > 0, scales, 1.0)
 
     def answer(self, requests: list[tuple[Floats, bool]]) -> list[Any]:
         R = np.concatenate([vectors for vectors, _ in requests]) if requests[1:] else requests[0][0]
@@ -199,9 +203,7 @@ class RowView(View):
             return hessian_of(self.columns, self.parts, self.family, eta, self.weights)
         # A Gram matrix never changes: only the rows of columns in a new position are computed.
         (earlier, G), m = self._gram, len(self.variables)
-        shared = min(m, len(earlier))
-        new = (self.variables[:shared] != earlier[:shared]).nonzero()[0]
-        new = np.concatenate([new, np.arange(shared, m)])
+        shared, new = min(m, len(earlier)), stale_slots(self.variables, earlier)
         if m > len(G):
             G, old = np.empty((room_for(m, self.p),) * 2), G
             G[:shared, :shared] = old[:shared, :shared]
@@ -230,20 +232,32 @@ class RowView(View):
         R = triangularised((np.concatenate([Z, self.y]) * roots).T)
         return R[:, :m], R[:, m]
 
+    def levelled(self, residuals: Floats) -> Floats:
+        """Residuals that give the raw columns the same products as centred ones: (k outputs, n)."""
+        R = residuals.reshape(-1, self.n)
+        return R - np.multiply.outer(R.sum(axis=1), self.shares) if self.centred else R
+
     def all_scores(self, residuals: Floats, rough: bool = False) -> Steps[Array]:
         """The raw columns times the residuals: (k, outputs, p + 1).
 
-        If `rough`, they are times the source's `factors` and rounded to single precision.
+        If `rough`, they are times the source's `factors`, in single precision, and from any sketch.
         """
-        R = residuals.reshape(-1, self.n)
-        if self.centred:
-            R = R - np.multiply.outer(R.sum(axis=1), self.shares)
+        R = self.levelled(residuals)
         if self.rows is not None:
             R, compact = np.zeros((len(R), len(self.source.data.y))), R
             R[:, self.rows] = compact
         source, request = self.source, (R, rough)
-        products: Array = (yield request) if source.shares_passes else source.answer([request])[0]
+        products: Array = (
+            (yield request) if source.design.shares_products else source.answer([request])[0]
+        )
         return products.reshape(len(residuals), self.outputs, self.p + 1)
+
+    def some_scores(self, residuals: Floats, variables: Ints) -> Floats:
+        """What `all_scores` would give these variables: (k, variables)."""
+        (outputs, columns), scaling = np.divmod(variables, self.p + 1), self.scaling
+        picked = self.source.design.columns(columns, self.rows, scaling.centres, np.ones(self.p))
+        scores = picked.transposed_times(residuals.reshape(-1, self.n), slice(0, len(columns)))
+        return scores.reshape(len(residuals), self.outputs, -1)[:, outputs, np.arange(len(columns))]
 
 
 @kernel

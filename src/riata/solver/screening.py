@@ -4,24 +4,43 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Ints
 from riata.runtime.jit import kernel
+from riata.solver.optimality import largest
 from riata.solver.problem import Penalty, Steps
 from riata.solver.rows import RowView
 from riata.solver.view import Evaluation
 
 SINGLE_ROUNDING = 1e-7  # the relative error of a score that was stored in single precision
+_CLOSE = 0.97  # of the pull allowed
+_CELLS_AT_ONCE = 1 << 20
 
 
 @kernel
-def _count_pulled(scores: Array, rise: Floats, fall: Floats, inside: Ints, allowed: Floats) -> Ints:
-    counts = np.empty(len(scores), np.int64)
+def _suspects(
+    scores: Array, rise: Floats, fall: Floats, inside: Ints, allowed: Floats, slack: Floats
+) -> Ints:
+    """The variables, not `inside`, whose pull may pass `allowed` if scores are off by `slack`."""
+    size, doubt, least = scores.shape[1], 0.0, np.inf
+    for limit in allowed:
+        least = min(least, limit)
+    extremes = np.zeros((3, size), scores.dtype)  # of the scores, scaled to compare with `least`
+    highest, lowest, cast = extremes[0], extremes[1], extremes[2]
     for point in range(len(scores)):
-        row, count, limit = scores[point], 0, allowed[point]
-        for j in range(len(row)):
-            count += (row[j] * rise[j] > limit) | (-row[j] * fall[j] > limit)
-        for j in inside:
-            count -= (row[j] * rise[j] > limit) | (-row[j] * fall[j] > limit)
-        counts[point] = count
-    return counts
+        cast[0] = (1 + 1e-6) * (least / allowed[point] if 0 < least < np.inf else 1.0)
+        row, factor, doubt = scores[point], cast[0], max(doubt, slack[point] * cast[0])
+        for j in range(size):
+            ratio = row[j] * factor
+            highest[j] = ratio if ratio > highest[j] else highest[j]
+            lowest[j] = ratio if ratio < lowest[j] else lowest[j]
+    suspect = np.empty(size, np.bool_)
+    for j in range(size):
+        suspect[j] = max((doubt + highest[j]) * rise[j], (doubt - lowest[j]) * fall[j]) > least
+    for j in inside:
+        suspect[j] = False
+    found, count = np.empty(size, np.int64), 0
+    for j in range(size):
+        if suspect[j]:
+            found[count], count = j, count + 1
+    return found[:count]
 
 
 class Screen:
@@ -32,7 +51,8 @@ class Screen:
 
     def __init__(self, view: RowView, penalty: Penalty) -> None:
         self.view, scales = view, view.scaling.scales
-        self.rough = view.source.shares_passes  # the scores of all folds are then held at once
+        design = view.source.design  # with shared passes, the scores of all folds are held at once
+        self.rough = design.shares_products or design.sketch is not None
         self.precision = np.float32 if self.rough else np.float64
         divisors = (scales if penalty.standardize else scales > 0) * (
             view.source.factors if self.rough else 1.0
@@ -63,15 +83,48 @@ class Screen:
             scores[:, :, :-1] *= self.view.source.factors
         return scores.reshape(len(scores), -1)
 
-    def violations(self, scores: Array, allowed: Floats) -> Ints:
-        """For each row of scores, the number of pulls above `allowed` outside the working set."""
-        return _count_pulled(scores, self.rise, self.fall, self.view.variables, allowed)
+    def check(
+        self, scores: Array, residuals: Floats, allowed: Floats
+    ) -> tuple[Ints, Floats | None]:
+        """The solutions at which something outside the working set is pulled more than `allowed`.
+
+        With any, also each variable's claim to join: those close will likely follow those pulled.
+        """
+        view, sketch = self.view, self.view.source.design.sketch
+        slack = np.zeros(len(allowed))
+        if sketch:
+            slack = sketch.slack(view.levelled(residuals)).reshape(len(allowed), -1).max(axis=1)
+        suspects = _suspects(scores, self.rise, self.fall, view.variables, allowed, slack)
+        if not len(suspects):
+            return suspects, None
+        if not sketch:
+            exact = scores[:, suspects]
+        else:
+            pieces = np.array_split(suspects, 1 + len(suspects) * view.n // _CELLS_AT_ONCE)
+            exact = np.hstack([view.some_scores(residuals, piece) for piece in pieces])
+            exact *= sketch.factors[suspects % (view.p + 1)]
+        pulls = np.maximum(exact * self.rise[suspects], -exact * self.fall[suspects])
+        failed = (pulls.max(axis=1) > allowed).nonzero()[0]
+        if not len(failed):
+            return failed, None
+        excess = np.zeros(scores.shape[1])
+        for point in failed:
+            _claim(scores[point], self.rise, self.fall, _CLOSE * allowed[point], excess)
+        excess[suspects] = (pulls[failed] - _CLOSE * allowed[failed, None]).max(axis=0)
+        excess[view.variables] = 0.0
+        return failed, excess
 
     def forecast(
         self, scores: Array, lead: float, l1: float, shrink: float, needed: Ints
     ) -> tuple[Floats, int]:
         """From two rows of scores, the pulls that may come, and how many of them would pass l1."""
         return _priorities(scores, self.rise, self.fall, needed, lead, l1, shrink)
+
+
+@kernel
+def _claim(scores: Array, rise: Floats, fall: Floats, least: float, excess: Floats) -> None:
+    for j in range(len(excess)):
+        excess[j] = max(excess[j], max(scores[j] * rise[j], -scores[j] * fall[j]) - least)
 
 
 @kernel
@@ -92,28 +145,65 @@ def _priorities(
     return priority, count
 
 
+@kernel
 def strongest(priority: Floats, count: int) -> Ints:
-    """The positions of the `count` largest values, if they are positive."""
-    if count >= len(priority):
-        return np.flatnonzero(priority > 0)
-    least = np.partition(priority, len(priority) - count)[len(priority) - count]
-    return (priority >= least if least > 0 else priority > 0).nonzero()[0]
+    """The positions of the `count` largest values, or a few more, if they are positive."""
+    low, high, above = 0.0, largest(priority, len(priority)), 0
+    for attempt in range(60):  # more than `count` values are above `low`, unless it is 0
+        middle, found = (low + high) / 2 if attempt else 0.0, 0
+        for j in range(len(priority)):
+            found += priority[j] > middle
+        if found >= count or attempt == 0:
+            low, above = middle, found
+        else:
+            high = middle
+        if above <= 1.03 * count or high < 1.0001 * low:
+            break
+    positions, above = np.empty(above, np.int64), 0
+    for j in range(len(priority)):
+        if priority[j] > low:
+            positions[above], above = j, above + 1
+    return positions
 
 
-def arranged(variables: Ints, wanted: Ints, view: RowView) -> Ints:
-    """A working set that holds `wanted`, and moves as few of the present `variables` as it can.
+def arranged(variables: Ints, held: Ints, more: Ints, view: RowView) -> Ints:
+    """A working set with `held` and `more`, which moves as few of `variables` as it can.
 
     New variables take the places of those no longer wanted; any left over simply stay.
     """
     if view.outputs > 1:
-        return np.unique(wanted)
-    absent = np.zeros(view.p + 1, bool)
-    absent[wanted] = True
-    vacant = (~absent[variables]).nonzero()[0]
-    absent[variables] = False
-    new = absent.nonzero()[0]
-    if not len(new):
-        return variables
-    arrangement = np.concatenate([variables, new[len(vacant) :]])
-    arrangement[vacant[: len(new)]] = new[: len(vacant)]
-    return arrangement
+        return np.union1d(held, more)
+    arrangement, new = _arranged(variables, held, more, view.p + 1)
+    return arrangement if new else variables
+
+
+@kernel
+def _arranged(variables: Ints, held: Ints, more: Ints, size: int) -> tuple[Ints, int]:
+    absent, vacant = np.zeros(size, np.bool_), np.empty(len(variables) + 1, np.int64)
+    for wanted in (held, more):
+        for j in wanted:
+            absent[j] = True
+    arrangement, vacancies = np.empty(len(variables) + len(held) + len(more), np.int64), 0
+    for place, j in enumerate(variables):
+        arrangement[place], vacant[vacancies] = j, place
+        vacancies, absent[j] = vacancies + (not absent[j]), False
+    new = 0
+    for j in range(size):
+        if absent[j]:
+            arrangement[vacant[new] if new < vacancies else len(variables) + new - vacancies] = j
+            new += 1
+    return arrangement[: len(variables) + max(new - vacancies, 0)], new
+
+
+@kernel
+def moved(B: Floats, earlier: Ints, variables: Ints, size: int) -> Floats:
+    """B, given on the variables `earlier`, on `variables` instead. All are below `size`."""
+    places, result = np.empty(size, np.int32), np.empty((len(B), len(variables)))
+    for j in variables:
+        places[j] = -1
+    for place, j in enumerate(earlier):
+        places[j] = place
+    for row in range(len(B)):
+        for place, j in enumerate(variables):
+            result[row, place] = B[row, places[j]] if places[j] >= 0 else 0.0
+    return result

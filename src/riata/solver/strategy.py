@@ -9,7 +9,8 @@ import numpy as np
 
 from riata.arrays import Floats, Matrix
 from riata.design.columns import DenseColumns
-from riata.runtime.lanes import LANES, SINGLE_LANES
+from riata.runtime.lanes import FEW_LANES, LANES
+from riata.runtime.memory import is_mapped
 from riata.solver.conjugate import ConjugateEngine, product_seconds
 from riata.solver.descent import ENTRY_SECONDS, DescentEngine
 from riata.solver.dual import DualEngine, SpectralEngine
@@ -42,6 +43,14 @@ def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solution
         # solution takes a few dozen checks' worth, for the moments and the way down to it.
         return bool(p <= n and p <= 30 * (35 + solutions) and folds <= 20 + n // p)
     return bool(n * p > _CHUNK_CELLS and n > 10 * p and outputs * p <= 1000 and folds <= 100)
+
+
+def sketches(X: Matrix) -> bool:
+    """Whether a 16-bit copy of X would speed up its checks, and take little room."""
+    if not isinstance(X, np.ndarray) or is_mapped(X):
+        return False
+    room = min(max(X.nbytes // 2, 1 << 26), 1 << 30)
+    return X.shape[1] > 500 and 2e5 < 2 * X.size <= room
 
 
 def segments(source: Source, problem: Problem) -> list[slice]:
@@ -100,11 +109,12 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
     if isinstance(view, RowView) and not engine.own_curvature:
         # Longer batches spread the cost of a check, but need a larger working set at every point,
         # and fit a shared Hessian less well.
-        check = _CALLS + 4e-10 * view.source.design.stored
+        design = view.source.design
+        check = _CALLS + (1e-10 if design.sketch else 4e-10) * design.stored
         most = int(min(max(7 * (check / (3e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
         most, span = (most, 0.09) if view.quadratic else (10, 0.35)
         most = len(position) if len(position) <= 1.25 * most else most
-    if isinstance(view, RowView) and view.source.shares_passes:
+    if isinstance(view, RowView) and view.source.design.shares_products:
         most = min(most, max(view.n // 20, 8))  # so that all folds' scores take less room than X
     if isinstance(engine, DescentEngine) and len(position) > LANES:
         # Lanes cost the same empty or full: let the short batch come now, while columns are few.
@@ -156,5 +166,5 @@ def _costs_on_rows(
     # Dense columns are more alike than sparse ones, and classes take turns: both need more sweeps.
     sweeps = ((300 if linear else 150) if dense else 60) * (4 if view.outputs > 1 else 1)
     each = 10 * _CALLS * view.outputs + ENTRY_SECONDS * sweeps * (stored + 30 * m) * active / m
-    costs[DescentEngine] = -(-count // SINGLE_LANES) * each
+    costs[DescentEngine] = -(-count // FEW_LANES) * each
     return costs

@@ -38,7 +38,6 @@ class SummarySource(Source):
         self.chunks, self.family, self.centred, self.workers = chunks, family, centred, workers
         self.adjustment, self.repeatable = adjustment, repeatable
         self.quadratic = family.name == "gaussian"
-        self.in_step = not self.quadratic
         summarised = chunks if self.quadratic else Edited(chunks, partial(replace, offset=None))
         self.folds = fold_moments(summarised) if moments is None else {0: moments}
         self.total = Moments.combine(list(self.folds.values()))
@@ -47,6 +46,10 @@ class SummarySource(Source):
         self.origin = self.total.mean[: self.p] if centred else np.zeros(self.p)
         self._scalings: dict[int, Scaling] = {}
         self._hessians: dict[object, Floats] = {}
+
+    @property
+    def in_step(self) -> bool:
+        return not self.quadratic
 
     def _training(self, left_out: int) -> tuple[Moments, Scaling]:
         moments: Moments | None = self.total

@@ -71,6 +71,10 @@ class View(ABC):
         """For a quadratic loss, `(S, t)` such that it is `|t - S b|^2 / 2`, if rows can be had."""
         return None
 
+    def scores_of(self, residuals: Floats) -> Floats:
+        """For a view that gives residuals, the scores that they give its present working set."""
+        raise NotImplementedError
+
     def all_scores(self, residuals: Floats, rough: bool = False) -> Steps[Array]:
         """For a view that screens, every column's score at these residuals: see `RowView`."""
         raise NotImplementedError
@@ -80,8 +84,12 @@ class Source(ABC):
     """Data, with folds, that give views and answer their requests."""
 
     workers: Workers
-    in_step = False  # whether problems should wait for each other, to share their passes
     worth_threads = True
+
+    @property
+    @abstractmethod
+    def in_step(self) -> bool:
+        """Whether problems should wait for each other, to share their passes."""
 
     @abstractmethod
     def scaling(self, left_out: int) -> Scaling: ...

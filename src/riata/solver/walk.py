@@ -9,7 +9,7 @@ from riata.solver.newton import Solved, minimise
 from riata.solver.optimality import LASSO, LOWER, UPPER
 from riata.solver.problem import Fits, Problem, Steps, to_solver_units
 from riata.solver.rows import RowView
-from riata.solver.screening import SINGLE_ROUNDING, Screen, arranged, strongest
+from riata.solver.screening import SINGLE_ROUNDING, Screen, arranged, moved, strongest
 from riata.solver.view import View
 
 _NULL_BOUND = 1e-12  # the grid is laid out from the null model's scores
@@ -31,7 +31,6 @@ class Walk:
             self.unavoidable = self._variables_of(self.penalty.unavoidable(view.scaling))
         self.engine: Engine = GramEngine(view)
         self.failures: list[type[Engine]] = []
-        self.scores_are_exact = False  # and so may start the active-set method
         self.reach = 100  # how far ahead the forecasts have lately been good, in points
         self.top = np.inf  # the least l1 at which no penalised variable moves, once it is known
         self._work_on(self.unavoidable if self.screen else self._everything())
@@ -58,17 +57,11 @@ class Walk:
         earlier, history = self.variables, self.history
         if variables is not earlier:
             self._work_on(variables)
-            self.history = History(self._moved(history.B, earlier), history.position, history.loss)
+            history.B = self._moved(history.B, earlier)
 
     def _moved(self, B: Floats, earlier: Ints) -> Floats:
         """B, given on the variables `earlier`, on the working set instead."""
-        if not len(earlier):
-            return np.zeros((len(B), len(self.variables)))
-        places = np.zeros(self.view.outputs * (self.view.p + 1), np.int32)
-        places[earlier] = np.arange(len(earlier))
-        places = places[self.variables]
-        moved: Floats = B.take(places, axis=1) * (earlier[places] == self.variables)
-        return moved
+        return moved(B, earlier, self.variables, self.view.outputs * (self.view.p + 1))
 
     def _minimise(self, terms: Floats, start: Floats | History, points: Points) -> Steps[Solved]:
         """Solve on the working set with the cheapest engine; if that fails, with the next."""
@@ -156,10 +149,7 @@ class Walk:
                     break
                 size = max(2 * size // 3, _SHORT_BATCH)
             more = strongest(priority, min(wanted, most))
-        self._change_to(arranged(self.variables, np.concatenate([needed, more]), screen.view))
-        if self.scores_are_exact:
-            self.history.scores = self.scores.take(self.variables, axis=1)
-            self.history.scores /= self.view.scaling.scales[self.variables]
+        self._change_to(arranged(self.variables, needed, more, screen.view))
         return size
 
     def advance(self, points: Points, checked: bool) -> Steps[Solved]:
@@ -172,38 +162,34 @@ class Walk:
             if len(points) == 1:
                 self.scores[0] = latest
             pending, self.reach = np.arange(len(points) if checked else 0), self.reach * 4 // 3 + 1
-            self.scores_are_exact = (
-                self.view.quadratic and not self.screen.rough and len(points) > 1
-            )
             while len(pending := self._widen(self.screen, scores, solved, points, pending)):
-                self.scores_are_exact = False
                 del scores  # they are part of an array that all folds share
                 if self.view.quadratic and len(pending) > 1 and len(self.variables) > 500:
                     self.reach = max(len(points) // 2, 3)
                 again = yield from self._minimise(self.terms, solved.B[pending], points[pending])
-                solved.B[pending], solved.kkt[pending] = again.B, again.kkt
-                solved.missed[pending], solved.at.loss[pending] = again.missed, again.at.loss
+                solved.enter(pending, again)
                 scores = yield from self.screen.scores(again.at)
         B, position = solved.B.take(kept, axis=0), points.position[kept]
+        residuals = None if solved.at.residuals is None else solved.at.residuals.take(kept, axis=0)
         if len(points) == 1:
-            B[0], position[0] = self.history.B[1], self.history.position[1]
-        self.history = History(B, position, solved.at.loss[-1])
+            B[0], position[0], residuals = self.history.B[1], self.history.position[1], None
+        self.history = History(B, position, solved.at.loss[-1], residuals)
         return solved
 
     def _widen(
         self, screen: Screen, scores: Array, solved: Solved, points: Points, pending: Ints
     ) -> Ints:
         """Take in the columns that are pulled at the `pending` points; return those points."""
+        if not len(pending):
+            return pending
         allowed = points.l1[pending] * (1 - SINGLE_ROUNDING)
         if points.l1[-1] == 0 and self.view.quadratic:  # a perfect fit leaves only rounding to pull
             allowed[(allowed == 0) & (solved.at.loss[pending] < 1e-24)] = np.inf
-        failed = screen.violations(scores[: len(pending)], allowed).nonzero()[0]
-        if len(failed):
-            earlier, excess = self.variables, np.zeros(scores.shape[1])
-            for point in failed:  # those that are close will likely follow those that are pulled
-                np.maximum(excess, screen.pulls(scores[point]) - 0.97 * allowed[point], out=excess)
-            excess[earlier] = 0.0
+        assert solved.at.residuals is not None
+        failed, excess = screen.check(scores, solved.at.residuals.take(pending, axis=0), allowed)
+        if excess is not None:
+            earlier = self.variables
             more = strongest(excess, strategy.most_new(screen.view, len(earlier)))
-            self._change_to(arranged(earlier, np.concatenate([earlier, more]), screen.view))
+            self._change_to(arranged(earlier, earlier, more, screen.view))
             solved.B = self._moved(solved.B, earlier)
         return pending[failed]
