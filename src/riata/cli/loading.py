@@ -283,4 +283,5 @@ def _prepared(
         offset=frame[args.offset] if args.offset else None,
         categorical=[name for name in args.categorical if name not in roles],
         numeric=[name for name in args.numeric if name not in roles],
+        n_jobs=args.jobs,
     )

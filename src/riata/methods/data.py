@@ -12,6 +12,7 @@ from riata.arrays import Array, Bools, Floats, Matrix
 from riata.methods import response
 from riata.model.fitted import Model, default_names, prediction_matrix
 from riata.model.links import MEANS
+from riata.runtime.threads import Workers
 from riata.tables import inputs
 from riata.tables.batches import is_batched
 
@@ -221,6 +222,7 @@ def prepare(
     categorical: Any = (),
     numeric: Any = (),
     drop: Any = (),
+    n_jobs: int | None = None,
 ) -> Data:
     """Check and encode training data. Every fitting function takes the result in place of X.
 
@@ -228,6 +230,7 @@ def prepare(
     name columns to be treated so whatever they look like, and `drop` columns to leave out.
     `two_classes` reads a Gaussian response as two labels, to be fitted by squared loss.
     `chunked` allows X to come in batches, for the methods that can fit those.
+    `n_jobs` is the number of threads that look over a large table.
     X is not copied, but y, the weights and the offset are: the user may go on to change them.
     """
     batched = X.chunks is not None if isinstance(X, Data) else is_batched(X)
@@ -255,7 +258,7 @@ def prepare(
     if inputs.is_frame(X):
         from riata.tables.frames import Frame
 
-        frame = Frame(X)
+        frame = Frame(X, Workers(n_jobs))
         if isinstance(y, str):
             y, frame = frame.pop(y, "y")
     elif len(categorical) or len(numeric) or len(drop):
@@ -284,7 +287,8 @@ def prepare(
     if frame is not None:
         from riata.tables.learning import encode
 
-        data.encoding, data.X = encode(frame, data.weights, data.kept, **choices)
+        with frame.workers:
+            data.encoding, data.X = encode(frame, data.weights, data.kept, **choices)
     elif not isinstance(X, np.ndarray):
         data.X = inputs.canonical_csc(X)
     if check_finite and frame is None:

@@ -40,7 +40,9 @@ def lars_en(
     with the largest t statistics. `classify` codes two labels as 0 and 1, and predicts by cutting
     at 0.5; text labels need not ask for it.
     """
-    data = squared_loss_data(X, y, classify, sample_weight=sample_weight, offset=offset)
+    data = squared_loss_data(
+        X, y, classify, sample_weight=sample_weight, offset=offset, n_jobs=n_jobs
+    )
     options = lars_options(lambda2, corrected, standardize, fit_intercept, max_features, n_jobs)
     problem = replace(
         lars_problem(options, max_steps, screen),

@@ -44,7 +44,7 @@ def ols(
     """
     passes.check_flags(fit_intercept=fit_intercept, minimum_norm=minimum_norm)
     given = {"sample_weight": sample_weight, "offset": offset, "several_outputs": minimum_norm}
-    data = prepare(X, y, check_finite=False, chunked=True, **given)
+    data = prepare(X, y, check_finite=False, chunked=True, n_jobs=n_jobs, **given)
     passes.require_gaussian(data, "ols")
     fit = _minimum_norm if minimum_norm else _with_inference
     with blas_threads(n_jobs):

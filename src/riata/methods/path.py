@@ -68,7 +68,7 @@ def fit_path(
     progress: True, False, or a function of the share done; None shows it when work is long.
     """
     given = {"family": family, "sample_weight": sample_weight, "offset": offset}
-    data = prepare(X, y, check_finite=False, chunked=True, **given)
+    data = prepare(X, y, check_finite=False, chunked=True, n_jobs=n_jobs, **given)
     options = checked_options(
         data.family,
         l1_ratio,

@@ -236,7 +236,7 @@ def _prepared(
 ) -> tuple[Data, dict[str, Any]]:
     passes.check_flags(standardize=standardize, fit_intercept=intercept)
     given = {"sample_weight": weights, "offset": offset, "several_outputs": True}
-    data = prepare(X, y, check_finite=False, chunked=True, **given)
+    data = prepare(X, y, check_finite=False, chunked=True, n_jobs=n_jobs, **given)
     passes.require_gaussian(data, "ridge")
     return data, {
         "standardize": bool(standardize),

@@ -45,7 +45,7 @@ def best_subset(
     with `proven` false. `sample_weight`, `offset`, `fit_intercept` and `n_jobs` are as in `ols`.
     """
     seconds = checked_time_limit(time_limit)
-    data = subset_data(X, y, sample_weight, offset, fit_intercept, chunked=True)
+    data = subset_data(X, y, sample_weight, offset, fit_intercept, n_jobs, chunked=True)
     result = searched(data, max_size, forced_columns(data, forced), fit_intercept, n_jobs, seconds)
     warn_if_unproven(result, "best_subset", seconds)
     return result
@@ -67,15 +67,15 @@ def forward_stepwise(
     It takes any number of columns, but proves nothing. On wide data `max_size` is by default half
     the rows, and at most 200. The other arguments are those of `best_subset`.
     """
-    data = subset_data(X, y, sample_weight, offset, fit_intercept, chunked=True)
+    data = subset_data(X, y, sample_weight, offset, fit_intercept, n_jobs, chunked=True)
     return stepped(data, max_size, forced_columns(data, forced), fit_intercept, n_jobs)
 
 
 def subset_data(
-    X: Any, y: Any, weights: Any, offset: Any, intercept: bool, *, chunked: bool
+    X: Any, y: Any, weights: Any, offset: Any, intercept: bool, n_jobs: int | None, *, chunked: bool
 ) -> Data:
     passes.check_flags(fit_intercept=intercept)
-    data = prepare(X, y, sample_weight=weights, offset=offset, chunked=chunked)
+    data = prepare(X, y, sample_weight=weights, offset=offset, chunked=chunked, n_jobs=n_jobs)
     passes.require_gaussian(data, "subset selection")
     if data.chunks is None and data.y.ndim != 1:
         raise ValueError("y has several columns, but subsets are chosen for one response at a time")

@@ -62,10 +62,10 @@ def compare(
     log_target: y holds logarithms; errors, and the models' predictions, are in the original units.
     metric: "mse", "mae" or "misclassification".
     """
-    data = squared_loss_data(X, y, classify, sample_weight=sample_weight)
+    data = squared_loss_data(X, y, classify, sample_weight=sample_weight, n_jobs=n_jobs)
     data.check_finite()
     if classify is None and not log_target and data.classes is None and len(np.unique(data.y)) == 2:
-        data = squared_loss_data(X, y, True, sample_weight=sample_weight)
+        data = squared_loss_data(X, y, True, sample_weight=sample_weight, n_jobs=n_jobs)
     if log_target and (data.classes is not None or metric == "misclassification"):
         raise ValueError("log_target is for numbers, not classes")
     scoring = squared_loss_metric(metric, data)

@@ -62,7 +62,7 @@ def cv_lars(
     metric: by default "mse", or "misclassification" for two classes.
     The other arguments are those of `lars_en` and `cv_path`.
     """
-    data = squared_loss_data(X, y, classify, sample_weight=sample_weight)
+    data = squared_loss_data(X, y, classify, sample_weight=sample_weight, n_jobs=n_jobs)
     mixtures = [
         lars_options(value, corrected, standardize, fit_intercept, None, n_jobs)
         for value in np.atleast_1d(np.asarray(lambda2, dtype=object))

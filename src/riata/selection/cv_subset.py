@@ -46,7 +46,7 @@ def cv_subset(
     if method not in ("best", "forward"):
         raise ValueError(f"method must be 'best' or 'forward', not {method!r}")
     seconds = subset.checked_time_limit(time_limit)
-    data = subset.subset_data(X, y, sample_weight, offset, fit_intercept, chunked=False)
+    data = subset.subset_data(X, y, sample_weight, offset, fit_intercept, n_jobs, chunked=False)
     scorer, columns = get_metric(metric, "gaussian"), subset.forced_columns(data, forced)
     folds = folds_for(data, cv, groups, seed, scorer)
 

@@ -48,7 +48,7 @@ class Request:
             return {name: given[name] for name in names}
 
         by_row = named("X", "y", "family", "sample_weight", "offset")
-        data = prepare(**by_row, check_finite=False, chunked=chunked)
+        data = prepare(**by_row, check_finite=False, chunked=chunked, n_jobs=given["n_jobs"])
         common = named("corrected", "standardize", "fit_intercept", "max_features", "tol", "n_jobs")
         mixtures = [
             checked_options(data.family, ratio, fixed, **common)

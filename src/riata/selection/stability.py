@@ -76,7 +76,7 @@ def selection_frequencies(
         raise ValueError(f"fraction must be above 0 and below 1, not {fraction}")
     if "lambdas" in options:
         raise TypeError("selection_frequencies takes one penalty, as lam, not lambdas")
-    data = prepare(X, y, family=family, sample_weight=sample_weight, offset=offset)
+    data = prepare(X, y, family=family, sample_weight=sample_weight, offset=offset, n_jobs=n_jobs)
     if lam is None:
         search = cv_path(data, cv=min(data.n_rows, 10), seed=seed, n_jobs=n_jobs, **options)
         model = search.best(rule)

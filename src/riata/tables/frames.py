@@ -7,7 +7,7 @@ conversion, since a step for each of 20,000 columns would cost more than the fit
 import copy
 import sys
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from contextlib import suppress
 from difflib import get_close_matches
 from enum import IntEnum
@@ -18,6 +18,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from riata.arrays import Array, Bools, Ints
+from riata.runtime.threads import Workers
 from riata.tables.inputs import as_real, require_finite
 from riata.tables.labels import Labels, labels_of
 from riata.tables.tidy import listing
@@ -25,6 +26,7 @@ from riata.tables.tidy import listing
 _TALL = 5000  # rows, from which a step for each column costs little
 _WIDE = 1000  # columns
 _SMALL_CELLS = 1 << 23
+CELLS_WORTH_A_THREAD = 1 << 20
 
 
 class Kind(IntEnum):
@@ -60,6 +62,7 @@ class _Library:
 
     names: list[Any]
     types: Sequence[Any]
+    workers: Workers
 
     def __init__(self, table: Any) -> None:
         self.table = table
@@ -76,6 +79,18 @@ class _Library:
 
     def has_distinct_names(self) -> bool:
         return len(set(self.names)) == len(self.names)
+
+    def _side_by_side(self, shape: tuple[int, int], column: Callable[[int], Array]) -> Array:
+        """Long columns as one array. NumPy's huge pages fill faster than the libraries' own."""
+        numbers = np.empty(shape, order="F")
+
+        def fill(places: Ints) -> None:
+            for place in places.tolist():
+                numbers[:, place] = column(place)
+
+        runs = np.array_split(np.arange(shape[1]), self.workers.count)
+        self.workers.map(fill, runs, worthwhile=numbers.size > CELLS_WORTH_A_THREAD)
+        return numbers
 
     @cached_property
     def distinct_types(self) -> set[Any]:
@@ -98,7 +113,8 @@ class _Pandas(_Library):
     def __init__(self, table: Any) -> None:
         super().__init__(table)
         self.names, self.types = table.columns.tolist(), table.dtypes.tolist()
-        if table.columns.inferred_type != "string" or table.columns.hasnans:
+        self._renamed = table.columns.inferred_type != "string" or table.columns.hasnans
+        if self._renamed:
             self.names = list(map(str, self.names))
         if np.dtype(object) in self.distinct_types:  # that can hold anything: look inside
             del self.distinct_types
@@ -106,6 +122,9 @@ class _Pandas(_Library):
                 self._held(position) if dtype == np.dtype(object) else dtype
                 for position, dtype in enumerate(self.types)
             ]
+
+    def has_distinct_names(self) -> bool:
+        return super().has_distinct_names() if self._renamed else bool(self.table.columns.is_unique)
 
     def column(self, position: int) -> Any:
         return self.table.iloc[:, position]
@@ -168,10 +187,7 @@ class _Polars(_Library):
             table = table.cast(polars.Float64)
         if len(table) < _TALL or "Float64" not in held or table.width == 1:
             return np.asarray(table.to_numpy())
-        numbers = np.empty(table.shape, order="F")  # NumPy's huge pages fill several times faster
-        for place, column in enumerate(table.get_columns()):
-            numbers[:, place] = column.to_numpy()
-        return numbers
+        return self._side_by_side(table.shape, lambda place: table.to_series(place).to_numpy())
 
 
 class _Arrow(_Library):
@@ -204,7 +220,9 @@ class _Arrow(_Library):
         if not types <= direct:
             floats = arrow.schema([(name, arrow.float64()) for name in table.schema.names])
             table = table.cast(floats, safe=False)
-        return self._joined(table)
+        if len(table) < _TALL or arrow.float64().id not in types:
+            return self._joined(table)
+        return self._side_by_side(table.shape, lambda place: table.column(place).to_numpy())
 
     @staticmethod
     def _joined(table: Any) -> Array:
@@ -237,8 +255,9 @@ def _library(table: Any) -> _Library:
 class Frame:
     """Some rows and columns of a user's table. Each conversion is made once and shared."""
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, workers: Workers | None = None) -> None:
         self._library = _library(table)
+        self.workers = self._library.workers = workers or Workers(1)
         self.names: list[str] = self._library.names
         self._columns = np.arange(len(self.names))
         self._rows: Ints | None = None

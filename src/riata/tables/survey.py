@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riata.arrays import Array, Bools, Floats, Ints
+from riata.runtime.threads import Workers
 from riata.tables.applying import refuse_infinity
-from riata.tables.frames import Frame, Kind
+from riata.tables.frames import CELLS_WORTH_A_THREAD, Frame, Kind
 from riata.tables.inputs import tiles
 from riata.tables.labels import Labels, spelt_numbers
 
@@ -74,7 +75,7 @@ class Survey:
         return {None: (self.rows, self.weight)} if self.rows else {}
 
     def _add_numbers(self, frame: Frame, positions: Ints, numbers: Array, weights: Floats) -> None:
-        low, high, sums = _extremes_and_sums(numbers, weights)
+        low, high, sums = _in_strips(numbers, weights, frame.workers)
         self.counts[positions], self.weights[positions] = self.rows, self.weight
         self.low[positions], self.high[positions] = low, high
         self.means[positions] = sums / self.weight
@@ -146,7 +147,13 @@ def named_as_identifier(name: str) -> bool:
     return _IDENTIFIER.search(name) is not None
 
 
-def _extremes_and_sums(numbers: Array, weights: Floats) -> tuple[Floats, Floats, Floats]:
+def _in_strips(numbers: Array, weights: Floats, workers: Workers) -> Floats:
+    threads = min(workers.free, numbers.shape[1], 1 + numbers.size // CELLS_WORTH_A_THREAD)
+    strips = np.array_split(numbers, threads, axis=1)
+    return np.hstack(workers.map(lambda strip: _extremes_and_sums(strip, weights), strips))
+
+
+def _extremes_and_sums(numbers: Array, weights: Floats) -> Floats:
     """Each column's least and greatest value and weighted sum, in one trip through memory."""
     p = numbers.shape[1]
     low, high, sums = np.full(p, np.inf), np.full(p, -np.inf), np.zeros(p)
@@ -161,7 +168,7 @@ def _extremes_and_sums(numbers: Array, weights: Floats) -> tuple[Floats, Floats,
                     values = extreme.reduce(tile, axis=0)
                 extreme(found[columns], values, out=found[columns])
             sums[columns] += weights[rows] @ tile
-    return low, high, sums
+    return np.array([low, high, sums])
 
 
 def _tally(labels: Labels, weights: Floats) -> Tally:
