@@ -8,7 +8,7 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Ints, Matrix, Sparse
 from riata.design.chunks import ArrayChunks, Chunk, Chunks
-from riata.design.products import Squares
+from riata.design.products import Squares, add_outer
 
 _BLOCK_CELLS = 1 << 16
 _ANCHOR_PLACES = np.array([1, 3, 5]) / 6
@@ -69,11 +69,10 @@ class Moments:
                 if weights is not None:
                     block *= np.sqrt(weights[which])[:, None]
                 squares.add(block)
-            sums = squares.total()
-            weight = float(sums[width, width])
+            sums = squares.total(roomy=True)
+            weight, cross = float(sums[width, width]), np.empty((width, width))
             drift = sums[width, :width] / weight
-            cross = np.multiply.outer(drift, -weight * drift)
-            cross += sums[:width, :width]
+            add_outer(sums, drift, -weight, cross)
         return Moments(len(rows), weight, anchor, drift, cross)
 
     @staticmethod
@@ -100,9 +99,8 @@ class Moments:
         if weight < 0.1 * self.weight:
             return None
         gap = (part.anchor - self.anchor) + (part.drift - self.drift)
-        cross = np.multiply.outer(gap, gap * (-self.weight * part.weight / weight))
-        cross += self.cross
-        cross -= part.cross
+        cross = self.cross - part.cross
+        add_outer(cross, gap, -self.weight * part.weight / weight, cross)
         if (cross.diagonal() < 0.01 * self.cross.diagonal()).any():
             return None
         drift = self.drift - gap * (part.weight / weight)

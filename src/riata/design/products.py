@@ -14,7 +14,7 @@ _STRIP = 512  # columns whose sums stay in cache while the rows go by
 _DEPTH = 2048  # likewise, entries of the vectors while the matrix's rows go by
 _PANEL_DEPTH = 256
 _BAND = 16  # panels that stay in a core's cache while all the others go by
-_LEAST_SQUARE, _LEAST_PRODUCT = 1e7, 2e5  # multiplications below which BLAS is called sooner
+_LEAST_SQUARE, _LEAST_PRODUCT = 2e5, 2e5  # multiplications below which BLAS is called sooner
 
 
 @kernel
@@ -138,13 +138,22 @@ def _add_squares(A: Floats, by_rows: bool, out: Floats) -> None:
 
 
 @kernel
-def _mirror(padded: Floats, out: Floats, m: int) -> None:
+def mirror(padded: Floats, out: Floats, m: int) -> None:
     """Fill `out[:m, :m]` from the lower triangle of `padded`."""
     for top in range(0, m, 32):
         for left in range(0, top + 1, 32):
             for i in range(top, min(top + 32, m)):
                 for j in range(np.uint64(left), np.uint64(min(left + 32, i + 1))):
                     out[np.uint64(i), j] = out[j, np.uint64(i)] = padded[np.uint64(i), j]
+
+
+@kernel
+def add_outer(A: Floats, x: Floats, factor: float, out: Floats) -> None:
+    """`out = A + factor x x'`, on as much of A as x covers."""
+    for i in range(len(x)):
+        source, target, scale = A[i], out[i], factor * x[i]
+        for j in range(len(x)):
+            target[j] = source[j] + scale * x[j]
 
 
 class Squares:
@@ -172,12 +181,15 @@ class Squares:
             self._plain = square if self._plain is None else np.add(self._plain, square, out=square)
         return self
 
-    def total(self) -> Floats:
+    def total(self, roomy: bool = False) -> Floats:
+        """The sum; if `roomy`, it may be the top left of a larger array."""
         if self._padded is None:
             return np.zeros((self.m, self.m)) if self._plain is None else self._plain
-        total = np.empty((self.m, self.m))
-        _mirror(self._padded, total, self.m)
-        return total if self._plain is None else np.add(total, self._plain, out=total)
+        total = self._padded if roomy else np.empty((self.m, self.m))
+        mirror(self._padded, total, self.m)
+        if self._plain is not None:
+            total[: self.m, : self.m] += self._plain
+        return total
 
 
 def read_only(A: Array) -> Array:

@@ -190,7 +190,7 @@ class SparseRows(Rows):
         return self.project(self.uncentred[:, columns].toarray().T)
 
     def kernel(self) -> Floats:
-        return sparse_gram(self.uncentred.T)
+        return sparse_gram(self.uncentred.T, np.ones(self.uncentred.shape[1]))
 
 
 def rows_of(

@@ -3,9 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Floats, Ints, Sparse
+from riata.arrays import Array, Floats, Ints, Sparse
 from riata.design.chunks import ArrayChunks, Chunk, Chunks
 from riata.design.moments import Moments, fold_moments, typical_row
+from riata.design.products import add_outer, mirror
+from riata.runtime.jit import kernel
 
 _BLOCK_CELLS = 1 << 20
 _FULL_ROW = 1 / 16  # from this share of entries on, BLAS is faster although it multiplies the zeros
@@ -24,15 +26,41 @@ def anchored(X: Sparse, weights: Floats) -> tuple[Sparse, Floats]:
     return sp.csc_array(X - sp.csc_array(weights[:, None] > 0) @ sp.csr_array(anchor[None])), anchor
 
 
-def sparse_gram(A: Sparse) -> Floats:
-    """`A'A` as an array."""
-    A, width = sp.csr_array(A), A.shape[1]
+@kernel
+def _add_products(
+    starts: Ints, rows: Array, values: Floats, row_starts: Ints, columns: Array, row_values: Floats,
+    weights: Floats, out: Floats,
+) -> None:  # fmt: skip
+    """Add the lower triangle of `A' diag(weights) A`, given A by columns and by sorted rows."""
+    ends = row_starts.copy()  # of each row's entries in the columns so far
+    for j in range(len(out)):
+        target = out[j]
+        for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            row = np.uint32(rows[at])
+            ends[row] += 1
+            if weights[row] > 0:
+                factor = weights[row] * values[at]
+                for other in range(np.uint64(row_starts[row]), np.uint64(ends[row])):
+                    target[np.uint32(columns[other])] += factor * row_values[other]
+
+
+def _arrays(A: Sparse) -> tuple[Ints, Array, Floats]:
+    return A.indptr.astype(np.int64), A.indices.astype(np.int32), A.data.astype(np.float64)
+
+
+def sparse_gram(A: Sparse, weights: Floats) -> Floats:
+    """`A' diag(weights) A` as an array."""
+    by_columns, width = sp.csc_array(A), A.shape[1]
+    A = by_columns.tocsr()
     full = np.diff(A.indptr) > _FULL_ROW * width
-    thin, rows = A[~full], np.flatnonzero(full)
-    gram: Floats = (thin.T.tocsr() @ thin).toarray()
+    rows, gram = np.flatnonzero(full), np.zeros((width, width))
+    _add_products(*_arrays(by_columns), *_arrays(A), weights * ~full, gram)
+    mirror(gram, gram, width)
     step = max(_BLOCK_CELLS // width, width)
     for start in range(0, len(rows), step):
-        block = A[rows[start : start + step]].toarray()
+        some = rows[start : start + step]
+        block = A[some].toarray()
+        block *= np.sqrt(weights[some])[:, None]
         gram += block.T @ block
     return gram
 
@@ -48,8 +76,8 @@ def moments_of(chunk: Chunk, rows: Ints) -> Moments:
     Z, anchor = anchored(sp.hstack([sp.csc_array(chunk.X), target], format="csc"), weights)
     weight = float(weights.sum())
     drift = weights @ Z / weight
-    cross = sparse_gram(sp.diags_array(np.sqrt(weights)) @ Z)
-    cross -= np.multiply.outer(drift, weight * drift)
+    cross = sparse_gram(Z, weights)
+    add_outer(cross, drift, -weight, cross)
     return Moments(len(rows), weight, anchor, drift, cross)
 
 

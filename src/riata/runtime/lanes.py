@@ -116,6 +116,7 @@ def _accessors(whole: bool, width: int | None = None) -> tuple[Any, Any]:
 load, store = _accessors(True)  # by the vector's number in a C-ordered array
 load_at, store_at = _accessors(False)  # by the place of its first number
 load_few, store_few = _accessors(True, FEW_LANES)  # for scattered rows, which must stay in cache
+load_few_at, store_few_at = _accessors(False, FEW_LANES)
 
 
 @_intrinsic
@@ -137,6 +138,18 @@ def any_above(typing_context: Any, left: Any, right: Any) -> Any:
         return cgutils.is_true(builder, builder.bitcast(above, ir.IntType(left.width)))
 
     return types.boolean(left, right), generate
+
+
+@_intrinsic
+def lane_sum(typing_context: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, width, word = values[0], vector.width, ir.IntType(32)
+        while width := width // 2:
+            halves = (ir.VectorType(word, width)([*range(at, at + width)]) for at in (0, width))
+            sums = builder.fadd(*[builder.shuffle_vector(sums, sums, half) for half in halves])
+        return builder.extract_element(sums, word(0))
+
+    return vector.dtype(vector), generate
 
 
 @_intrinsic

@@ -231,7 +231,6 @@ def solve_points(
     """
     trusted = np.empty(len(l1), np.bool_)
     known = len(B) - len(l1)
-    state[CAUTION] = max(state[CAUTION], 0.0) if known else -np.inf
     for point in range(len(l1)):
         row = known + point
         b, own = B[row], scores[row]

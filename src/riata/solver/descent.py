@@ -33,11 +33,14 @@ from riata.solver.view import Evaluation
 # sweep earlier.
 _STEP, _TO_ZERO, _ABOVE, _BELOW, _MEAN, _REACH, _EARLIER, _FIELDS = range(8)
 # Vectors for the whole problem.
-_L2, _TOL, _WEIGHT, _TOTAL, _EARLIER_TOTAL, _WORST, _SHARED = range(7)
+_L2, _TOL, _WEIGHT, _TOTAL, _EARLIER_TOTAL, _WORST, _FIRST_WORST, _SHARED = range(8)
+# Counts of sweeps, of columns in play and of their visits, and whether momentum is still in use.
+_SWEEPS, _IN_PLAY, _VISITS, _STEADY = range(4)
 
 ENTRY_SECONDS = 1e-9  # to visit one entry of X in a sweep
 _PATIENT_SWEEPS, _FEW_SWEEPS = 120, 10  # in a step, before and after descent has proved slow
 _PATIENT_STEPS = 10
+_UNBROKEN_SECONDS = 0.02  # between chances for Ctrl-C
 _LOOKS = (2, 6, 14, 40)
 
 
@@ -140,6 +143,34 @@ def _coast(
     now = load(shared, _TOTAL)
     store(shared, _TOTAL, now + (now - load(shared, _EARLIER_TOTAL)) * momentum)
     store(shared, _EARLIER_TOTAL, now)
+
+
+@kernel
+def _sweeps(
+    starts: Ints, rows: Array, values: Array, h: Array, u: Array, earlier_u: Array, table: Array,
+    shared: Array, limits: Array, visit: Ints, tally: Ints, looks: bool, most: int, until: float,
+) -> bool:  # fmt: skip
+    """Sweep until the step settles (True), or up to `most` sweeps or `until` visits in all."""
+    while True:
+        done, count = tally[_SWEEPS], tally[_IN_PLAY]
+        if looks and done in _LOOKS:
+            count = len(visit)
+            for j in range(count):
+                visit[j] = j
+        # Momentum saves up to half the sweeps. It needs damping, and may still overshoot.
+        if tally[_STEADY] and done:
+            _coast(u, earlier_u, table, shared, visit, count, min(1 - 4 / (done + 3), 0.7))
+        relaxation = max(1.15 - done / 50, 0.75) if done else 1.0
+        kept = _sweep(starts, rows, values, h, u, table, shared, limits, visit, count, relaxation)
+        tally[_SWEEPS], tally[_IN_PLAY], tally[_VISITS] = done + 1, kept, tally[_VISITS] + count
+        worst = load(shared, _WORST)
+        if not done:
+            store(shared, _FIRST_WORST, worst)
+        if any_above(worst, load(shared, _FIRST_WORST) * 3.0):
+            tally[_STEADY] = 0
+        settled = not any_above(worst, load(shared, _TOL))
+        if settled or done + 1 >= most or tally[_VISITS] > until:
+            return settled
 
 
 @kernel
@@ -302,28 +333,16 @@ class DescentEngine(ConjugateEngine):
             table,
         )
         entries = (matrix.starts[part.stop] - matrix.starts[part.start]) / max(m, 1) + 30
-        visit = np.empty(m, np.int64)
-        count, spent, settled = _in_play(table, visit), 0.0, False
-        earlier_u, steady, first = (
-            aligned_zeros((h.shape[1],), np.float32),
-            not self.slow,
-            shared[_WORST],
-        )
-        for sweeps in range(self.most_sweeps):
-            # Early steps move far enough to pull other columns: look at them all now and then.
-            # Any that are missed, the next step's exact scores bring in.
-            if sweeps in _LOOKS and self.steps <= (1 if self.view.quadratic else 2):
-                visit, count = np.arange(m), m
-            spent += count * entries * ENTRY_SECONDS
-            # Momentum saves up to half the sweeps. It needs damping, and may still overshoot.
-            relaxation = max(1.15 - sweeps / 50, 0.75) if sweeps else 1.0
-            if steady and sweeps:
-                _coast(u, earlier_u, table, shared, visit, count, min(1 - 4 / (sweeps + 3), 0.7))
-            count = _sweep(*columns, u, table, shared, limits, visit, count, relaxation)
-            first = shared[_WORST].copy() if not sweeps else first
-            steady &= not (shared[_WORST] > 3 * first).any()
-            settled = not (shared[_WORST] > shared[_TOL]).any()
-            if settled or spent > self.allowance or self.view.source.workers.failed:
+        visit, earlier_u = np.empty(m, np.int64), aligned_zeros((h.shape[1],), np.float32)
+        # Early steps move far enough to pull other columns: look at them all now and then.
+        # Any that are missed, the next step's exact scores bring in.
+        looks = self.steps <= (1 if self.view.quadratic else 2)
+        tally = np.array([0, _in_play(table, visit), 0, not self.slow])
+        spent, settled, most = 0.0, False, self.most_sweeps
+        while not (settled or tally[_SWEEPS] == most or self.view.source.workers.failed):
+            until = min(self.allowance, spent + _UNBROKEN_SECONDS) / (entries * ENTRY_SECONDS)
+            settled = _sweeps(*columns, u, earlier_u, table, shared, limits, visit, tally, looks, most, until)
+            if (spent := tally[_VISITS] * entries * ENTRY_SECONDS) > self.allowance:
                 break
         intercept /= weight
         _apply(terms, own, intercept, offsets, table, limits)

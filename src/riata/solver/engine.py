@@ -8,10 +8,12 @@ import numpy as np
 
 from riata.arrays import Bools, Floats, Ints
 from riata.solver.active_set import solve_points
-from riata.solver.membership import SHIFT, SIZE, least_curvature
+from riata.solver.membership import CAUTION, SHIFT, SIZE, least_curvature
 from riata.solver.optimality import LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.view import Evaluation, View, room_for
+
+_NEAR = 0.03  # a root mean square change in the linear predictor
 
 
 @dataclass
@@ -120,11 +122,12 @@ class GramEngine(Engine):
         super().__init__(view)
         self.exact, self.backwards, self.unit = view.quadratic, False, 1.0
         self.G: Floats | None = None
+        self.taken_at, self.settled = np.empty(0), False
         self.R, self.state = np.empty((0, 0)), np.zeros(5)
         self.order = self.variables = np.empty(0, np.int64)
 
     def use(self, terms: Floats) -> None:
-        self.terms, variables = terms, self.view.variables
+        self.terms, self.settled, variables = terms, False, self.view.variables
         if variables is self.variables:
             return
         m, k = len(variables), int(self.state[SIZE]) if self.exact else 0
@@ -147,6 +150,7 @@ class GramEngine(Engine):
             return
         self.G = yield from self.view.hessian(b, eta, shared_as)
         if not self.exact:
+            self.taken_at = b.copy()
             # Near separation the whole loss is tiny, but the kernel's thresholds are absolute.
             self.unit = min(1.0, 100 * float(self.G.diagonal().max(initial=1e-200)))
             self.G = self.G if self.unit == 1 else self.G / self.unit
@@ -155,12 +159,20 @@ class GramEngine(Engine):
             self.order[:k] = np.argsort(-np.abs(b))[:k]
             self.state[SIZE], self.state[SHIFT] = k, np.nan
 
+    def _still_serves(self, b: Floats) -> bool:
+        """Whether the linear predictor has barely moved since the Hessian was taken."""
+        if self.G is None:
+            return False
+        moved = b - self.taken_at
+        return bool(moved @ self.G @ moved < _NEAR**2 * self.G.diagonal().mean())
+
     def guess(self, history: History, points: Points) -> Steps[Floats]:
         if not self.exact:
             B, middle = history.extrapolated(points.position, self.terms, True), len(points) // 2
             # Folds at the same penalty differ too little to need a Hessian each.
             place = float(points.position[middle] * self.view.scaling.response)
-            yield from self.refresh(B[middle], None, (np.float32(place),) if place else None)
+            if not (place and self._still_serves(B[middle])):
+                yield from self.refresh(B[middle], None, (np.float32(place),) if place else None)
             return B
         # Scores are linear in b, so each point can start from the two before it at no cost.
         yield from self.refresh(history.B[1], None)
@@ -170,6 +182,7 @@ class GramEngine(Engine):
             scores[:2] = (yield from self.view.evaluate(history.B)).scores
         else:
             scores[:2] = self.view.scores_of(history.residuals)
+        self.state[CAUTION] = max(self.state[CAUTION], 0.0)
         positions = np.concatenate([history.position, points.position])
         return self._solve(B, scores, points, points.bound / 2, positions)
 
@@ -181,6 +194,8 @@ class GramEngine(Engine):
         self.backwards = len(B) > 1 and not self.backwards and not self.exact
         order = slice(None, None, -1 if self.backwards else 1)
         scores, l1, l2, tol = (x[order] / self.unit for x in (at.scores, points.l1, points.l2, tol))
+        # Once the free variables are found, those that seem pulled before a step seldom are.
+        self.state[CAUTION], self.settled = np.inf if self.settled else -np.inf, not self.exact
         B = self._solve(B[order].copy(), scores, Points(l1, l2, tol), tol, tol)
         return B[order].copy() if self.backwards else B
 

@@ -9,19 +9,54 @@ import numpy as np
 from riata.arrays import Bools, Floats
 from riata.runtime.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, fortran
 from riata.runtime.jit import kernel
-from riata.runtime.lanes import LANES, WIDE_REGISTERS, load, load_at, store_at
+from riata.runtime.lanes import LANES, WIDE_REGISTERS, lane_sum, load, load_at, load_few_at, store_at, store_few_at
+
+_SMALL = 600  # up to here, blocks of eight solve faster than BLAS, which makes a call for each row
 
 
 @kernel
 def forward(R: Floats, k: int, x: Floats) -> None:
     """Overwrite `x[:k]` with `R'^-1 x`."""
-    fortran("dtrsv", (LOWER, PLAIN, PLAIN, k, R, R.shape[1], x, 1))
+    row = R.shape[1]
+    if k > _SMALL:
+        fortran("dtrsv", (LOWER, PLAIN, PLAIN, k, R, row, x, 1))
+        return
+    for stop in range((k - 1) % 8 + 1, k + 1, 8):  # whole vectors remain after each block
+        start = max(stop - 8, 0)
+        for i in range(np.uint64(start), np.uint64(stop)):
+            solved = x[i] = x[i] * (1 / R[i, i])
+            for j in range(i + np.uint64(1), np.uint64(stop)):
+                x[j] -= solved * R[i, j]
+        for j in range(stop, k, 8):
+            left = load_few_at(x, j)
+            for i in range(np.uint64(start), np.uint64(stop)):
+                left = left - load_few_at(R, np.int64(i) * row + j) * x[i]
+            store_few_at(x, j, left)
 
 
 @kernel
 def backward(R: Floats, k: int, x: Floats) -> None:
     """Overwrite `x[:k]` with `R^-1 x`. After `forward`, that makes `H^-1 x`."""
-    fortran("dtrsv", (LOWER, TRANSPOSED, PLAIN, k, R, R.shape[1], x, 1))
+    row = R.shape[1]
+    if k > _SMALL:
+        fortran("dtrsv", (LOWER, TRANSPOSED, PLAIN, k, R, row, x, 1))
+        return
+    for stop in range(k, 0, -8):
+        start = max(stop - 8, 0)
+        for i in range(start, stop if stop < k else 0, 2):
+            second = min(i + 1, stop - 1)
+            known = load_few_at(x, stop)
+            a, b = load_few_at(R, i * row + stop) * known, load_few_at(R, second * row + stop) * known
+            for j in range(stop + 8, k, 8):
+                known = load_few_at(x, j)
+                a = a + load_few_at(R, i * row + j) * known
+                b = b + load_few_at(R, second * row + j) * known
+            x[i], x[second] = x[i] - lane_sum(a), x[second] - lane_sum(b)
+        for last in range(stop - 1, start - 1, -1):
+            i = np.uint64(last)
+            solved = x[i] = x[i] * (1 / R[i, i])
+            for j in range(np.uint64(start), i):
+                x[j] -= solved * R[j, i]
 
 
 @kernel
@@ -83,9 +118,14 @@ def append(R: Floats, k: int, count: int, least_pivot: float) -> int:
         if WIDE_REGISTERS and k > 150 and 1 < count < 100:
             for first in range(0, count, LANES):
                 _forward_border(R, k, k + first, min(LANES, count - first))
-        elif count < 3:
-            for i in range(count):
-                fortran("dtrsv", (LOWER, PLAIN, PLAIN, k, R, stride, R[0, k + i :], stride))
+        elif count < 6:
+            column = np.empty(k)
+            for new in range(k, k + count):
+                for i in range(k):
+                    column[i] = R[i, new]
+                forward(R, k, column)
+                for i in range(k):
+                    R[i, new] = column[i]
         else:
             border = R[0, k:]
             fortran(

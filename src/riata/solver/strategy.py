@@ -34,10 +34,9 @@ def prefers_summaries(X: Matrix, family: str, outputs: int, folds: int, solution
     if 8 * p * p * (folds + 8) > _MOST_BYTES:
         return False
     if not isinstance(X, np.ndarray):
-        gram = 1e-8 * (X.nnz**2 / n + folds * p * p) + 3 * folds * p**3 * _FLOP
-        return bool(
-            family == "gaussian" and p <= n and gram < 3e-9 * folds * (10 + solutions) * X.nnz
-        )
+        gram = 1.5e-9 * X.nnz**2 / n + folds * (2.5e-8 * p * p + p**3 * _FLOP)
+        by_rows = folds * (10 + solutions) * (1e-4 + 1.5e-8 * n + 1.3e-9 * X.nnz)
+        return bool(family == "gaussian" and p <= n and gram < by_rows)
     if family == "gaussian":
         # One Gram matrix costs n p^2, and each solution's check about 30 n p. Even a lone
         # solution takes a few dozen checks' worth, for the moments and the way down to it.
@@ -97,7 +96,7 @@ def affords_more_digits(view: View) -> bool:
 
 def with_margin(expected: int, held: int) -> int:
     """How many variables to add to a working set, when `expected` are forecast to enter."""
-    return int(1.3 * expected + 20 + 0.2 * held)
+    return int(1.3 * expected + 10 + 0.2 * held)
 
 
 def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> int:
@@ -112,7 +111,9 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
         design = view.source.design
         check = _CALLS + (1e-10 if design.sketch else 4e-10) * design.stored
         most = int(min(max(7 * (check / (3e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
-        most, span = (most, 0.09) if view.quadratic else (10, 0.35)
+        span = 0.09 if view.quadratic else 0.3
+        if not view.quadratic:
+            most = LANES if active < 90 and view.outputs == 1 else 10
         most = len(position) if len(position) <= 1.25 * most else most
     if isinstance(view, RowView) and view.source.design.shares_products:
         most = min(most, max(view.n // 20, 8))  # so that all folds' scores take less room than X
