@@ -11,6 +11,7 @@ from riata.design.chunks import ArrayChunks, Chunk, Chunks
 from riata.design.products import Squares, add_outer
 
 _BLOCK_CELLS = 1 << 16
+UNBUFFERED = 256  # stops NumPy from copying long rows to a buffer, until an `errstate` ends
 _ANCHOR_PLACES = np.array([1, 3, 5]) / 6
 
 
@@ -59,6 +60,7 @@ class Moments:
         buffer = np.empty(min(step, len(rows)) * (width + 1))
         squares = Squares(width + 1)
         with np.errstate(all="ignore"):  # callers name the cause of sums that are not finite
+            np.setbufsize(UNBUFFERED)
             for start in range(0, len(rows), step):
                 part = rows[start : start + step]
                 block = buffer[: len(part) * (width + 1)].reshape(len(part), -1, order=order)

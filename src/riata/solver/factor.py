@@ -9,7 +9,16 @@ import numpy as np
 from riata.arrays import Bools, Floats
 from riata.runtime.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, fortran
 from riata.runtime.jit import kernel
-from riata.runtime.lanes import LANES, WIDE_REGISTERS, lane_sum, load, load_at, load_few_at, store_at, store_few_at
+from riata.runtime.lanes import (
+    LANES,
+    WIDE_REGISTERS,
+    lane_sum,
+    load,
+    load_at,
+    load_few_at,
+    store_at,
+    store_few_at,
+)
 
 _SMALL = 600  # up to here, blocks of eight solve faster than BLAS, which makes a call for each row
 
@@ -46,17 +55,20 @@ def backward(R: Floats, k: int, x: Floats) -> None:
         for i in range(start, stop if stop < k else 0, 2):
             second = min(i + 1, stop - 1)
             known = load_few_at(x, stop)
-            a, b = load_few_at(R, i * row + stop) * known, load_few_at(R, second * row + stop) * known
+            a, b = (
+                load_few_at(R, i * row + stop) * known,
+                load_few_at(R, second * row + stop) * known,
+            )
             for j in range(stop + 8, k, 8):
                 known = load_few_at(x, j)
                 a = a + load_few_at(R, i * row + j) * known
                 b = b + load_few_at(R, second * row + j) * known
             x[i], x[second] = x[i] - lane_sum(a), x[second] - lane_sum(b)
         for last in range(stop - 1, start - 1, -1):
-            i = np.uint64(last)
-            solved = x[i] = x[i] * (1 / R[i, i])
-            for j in range(np.uint64(start), i):
-                x[j] -= solved * R[j, i]
+            at = np.uint64(last)
+            solved = x[at] = x[at] * (1 / R[at, at])
+            for j in range(np.uint64(start), at):
+                x[j] -= solved * R[j, at]
 
 
 @kernel

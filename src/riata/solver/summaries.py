@@ -9,7 +9,7 @@ import numpy as np
 
 from riata.arrays import Floats, Ints, Sparse
 from riata.design.chunks import Chunk, Chunks, Edited
-from riata.design.moments import Moments, fold_moments
+from riata.design.moments import UNBUFFERED, Moments, fold_moments
 from riata.design.products import Squares, product
 from riata.families import Family
 from riata.runtime.threads import Workers
@@ -188,10 +188,12 @@ class ChunkView(View):
         return self._own(self._own(H).T) * share
 
 
+@np.errstate()
 def _summarise(
     family: Family, origin: Floats, tame: bool, requests: list[_Request], chunk: Chunk
 ) -> list[Floats]:
     """Each request's sums over one chunk, taken in blocks that stay in cache."""
+    np.setbufsize(UNBUFFERED)
     chunk = chunk if isinstance(chunk.X, np.ndarray) else replace(chunk, X=chunk.X.tocsr())
     evaluations = [request for request in requests if not request.hessian]
     totals = iter(_scores(family, origin, tame, evaluations, chunk) if evaluations else [])
