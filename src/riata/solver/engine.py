@@ -164,6 +164,8 @@ class GramEngine(Engine):
         if self.G is None:
             return False
         moved = b - self.taken_at
+        if np.abs(moved).max(initial=0.0) * self.view.n**0.5 > 10 * _NEAR:
+            return False  # a column that marks one row moves it by this much
         return bool(moved @ self.G @ moved < _NEAR**2 * self.G.diagonal().mean())
 
     def guess(self, history: History, points: Points) -> Steps[Floats]:

@@ -53,7 +53,6 @@ class Screen:
         self.view, scales = view, view.scaling.scales
         design = view.source.design  # with shared passes, the scores of all folds are held at once
         self.rough = design.shares_products or design.sketch is not None
-        self.precision = np.float32 if self.rough else np.float64
         divisors = (scales if penalty.standardize else scales > 0) * (
             view.source.factors if self.rough else 1.0
         )
@@ -72,16 +71,40 @@ class Screen:
                 np.tile(self.fall, view.outputs),
             )
 
-    def pulls(self, scores: Array) -> Floats:
-        return np.maximum(scores * self.rise, -scores * self.fall)
-
-    def scores(self, at: Evaluation, exact: bool = False) -> Steps[Array]:
-        """(k, variables), at the solutions evaluated; in `precision`, unless `exact`."""
+    def scores(self, at: Evaluation) -> Steps[Array]:
+        """(k, variables), at the solutions evaluated; in single precision if `rough`."""
         assert at.residuals is not None
-        scores = yield from self.view.all_scores(at.residuals, self.rough and not exact)
-        if self.rough and exact:
-            scores[:, :, :-1] *= self.view.source.factors
+        scores = yield from self.view.all_scores(at.residuals, self.rough)
         return scores.reshape(len(scores), -1)
+
+    def _pulls(self, scores: Array, which: Ints | slice) -> Floats:
+        return np.asarray(np.maximum(scores * self.rise[which], -scores * self.fall[which]))
+
+    def _slack(self, residuals: Floats) -> Floats:
+        """The most that any score at each solution can be off, apart from its last digits."""
+        view, sketch = self.view, self.view.source.design.sketch
+        if not sketch:
+            return np.zeros(len(residuals))
+        return sketch.slack(view.levelled(residuals)).reshape(len(residuals), -1).max(axis=1)
+
+    def _exact_pulls(self, residuals: Floats, variables: Ints) -> Floats:
+        view = self.view
+        pieces = np.array_split(variables, 1 + len(variables) * view.n // _CELLS_AT_ONCE)
+        scores = np.hstack([view.some_scores(residuals, piece) for piece in pieces])
+        return self._pulls(scores * view.source.factors[variables % (view.p + 1)], variables)
+
+    def hardest(self, scores: Array, residuals: Floats) -> float:
+        """The exact greatest pull outside the working set, at one solution."""
+        pulls, inside = self._pulls(scores[0], slice(None)), self.view.variables
+        pulls[inside] = 0.0
+        if not self.rough:
+            return float(pulls.max())
+        j, slack = pulls.argmax(), self._slack(residuals)
+        least = pulls[j] * (1 - 10 * SINGLE_ROUNDING) - slack * max(self.rise[j], self.fall[j])
+        suspects = _suspects(scores, self.rise, self.fall, inside, np.maximum(least, 0.0), slack)
+        return (
+            float(self._exact_pulls(residuals, suspects).max(initial=0.0)) if len(suspects) else 0.0
+        )
 
     def check(
         self, scores: Array, residuals: Floats, allowed: Floats
@@ -90,20 +113,14 @@ class Screen:
 
         With any, also each variable's claim to join: those close will likely follow those pulled.
         """
-        view, sketch = self.view, self.view.source.design.sketch
-        slack = np.zeros(len(allowed))
-        if sketch:
-            slack = sketch.slack(view.levelled(residuals)).reshape(len(allowed), -1).max(axis=1)
+        view, slack = self.view, self._slack(residuals)
         suspects = _suspects(scores, self.rise, self.fall, view.variables, allowed, slack)
         if not len(suspects):
             return suspects, None
-        if not sketch:
-            exact = scores[:, suspects]
+        if view.source.design.sketch:
+            pulls = self._exact_pulls(residuals, suspects)
         else:
-            pieces = np.array_split(suspects, 1 + len(suspects) * view.n // _CELLS_AT_ONCE)
-            exact = np.hstack([view.some_scores(residuals, piece) for piece in pieces])
-            exact *= sketch.factors[suspects % (view.p + 1)]
-        pulls = np.maximum(exact * self.rise[suspects], -exact * self.fall[suspects])
+            pulls = self._pulls(scores[:, suspects], suspects)
         failed = (pulls.max(axis=1) > allowed).nonzero()[0]
         if not len(failed):
             return failed, None

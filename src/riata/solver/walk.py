@@ -100,11 +100,10 @@ class Walk:
             pulls = np.maximum(scores * up, -scores * down)[penalised]
             self.top = float((pulls / terms[LASSO, penalised]).max(initial=0.0))
         if self.screen:
-            (scores,) = yield from self.screen.scores(at, exact=True)
-            pulls = self.screen.pulls(scores)
-            pulls[self.variables] = 0.0
-            self.top = max(self.top, pulls.max())
-            self.scores = np.array([scores, scores], self.screen.precision)
+            assert at.residuals is not None
+            rough = yield from self.screen.scores(at)
+            self.top = max(self.top, self.screen.hardest(rough, at.residuals))
+            self.scores = rough.repeat(2, axis=0)
         self.history = History(self.null.B.repeat(2, axis=0), np.array([self.top] * 2), at.loss[0])
 
     def resume(self, start: Fits) -> Steps[None]:
