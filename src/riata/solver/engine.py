@@ -13,8 +13,6 @@ from riata.solver.optimality import LOWER, RIDGE, UPPER
 from riata.solver.problem import Steps
 from riata.solver.view import Evaluation, View, room_for
 
-_NEAR = 0.03  # a root mean square change in the linear predictor
-
 
 @dataclass
 class Points:
@@ -122,7 +120,7 @@ class GramEngine(Engine):
         super().__init__(view)
         self.exact, self.backwards, self.unit = view.quadratic, False, 1.0
         self.G: Floats | None = None
-        self.taken_at, self.settled = np.empty(0), False
+        self.settled = False  # whether a step has been taken in this batch
         self.R, self.state = np.empty((0, 0)), np.zeros(5)
         self.order = self.variables = np.empty(0, np.int64)
 
@@ -150,7 +148,6 @@ class GramEngine(Engine):
             return
         self.G = yield from self.view.hessian(b, eta, shared_as)
         if not self.exact:
-            self.taken_at = b.copy()
             # Near separation the whole loss is tiny, but the kernel's thresholds are absolute.
             self.unit = min(1.0, 100 * float(self.G.diagonal().max(initial=1e-200)))
             self.G = self.G if self.unit == 1 else self.G / self.unit
@@ -159,22 +156,12 @@ class GramEngine(Engine):
             self.order[:k] = np.argsort(-np.abs(b))[:k]
             self.state[SIZE], self.state[SHIFT] = k, np.nan
 
-    def _still_serves(self, b: Floats) -> bool:
-        """Whether the linear predictor has barely moved since the Hessian was taken."""
-        if self.G is None:
-            return False
-        moved = b - self.taken_at
-        if np.abs(moved).max(initial=0.0) * self.view.n**0.5 > 10 * _NEAR:
-            return False  # a column that marks one row moves it by this much
-        return bool(moved @ self.G @ moved < _NEAR**2 * self.G.diagonal().mean())
-
     def guess(self, history: History, points: Points) -> Steps[Floats]:
         if not self.exact:
             B, middle = history.extrapolated(points.position, self.terms, True), len(points) // 2
             # Folds at the same penalty differ too little to need a Hessian each.
             place = float(points.position[middle] * self.view.scaling.response)
-            if not (place and self._still_serves(B[middle])):
-                yield from self.refresh(B[middle], None, (np.float32(place),) if place else None)
+            yield from self.refresh(B[middle], None, (np.float32(place),) if place else None)
             return B
         # Scores are linear in b, so each point can start from the two before it at no cost.
         yield from self.refresh(history.B[1], None)
