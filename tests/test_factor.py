@@ -1,5 +1,7 @@
 """The updated Cholesky factor always matches the matrix of its columns."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -12,8 +14,7 @@ def join(R, H, members, new):
     return members + new[: append(R, k, len(new), 1e-10)]
 
 
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("size", [40, 300])
+@pytest.mark.parametrize(("size", "seed"), [*product([40, 300], range(5)), (800, 0)])
 def test_factor_follows_entries_and_exits(size, seed):
     rng = np.random.default_rng(seed)
     Z = rng.standard_normal((2 * size, size))

@@ -1,14 +1,15 @@
 """Weighted means and centred cross-products, which add up over rows without losing digits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from riata.arrays import Array, Floats, Ints, Matrix, Sparse
 from riata.design.chunks import ArrayChunks, Chunk, Chunks
-from riata.design.products import Squares, add_outer
+from riata.design.products import Squares, add_outer, read_only
+from riata.runtime.jit import kernel
 
 _BLOCK_CELLS = 1 << 16
 UNBUFFERED = 256  # stops NumPy from copying long rows to a buffer, until an `errstate` ends
@@ -49,32 +50,38 @@ class Moments:
         return self.anchor + self.drift
 
     @staticmethod
-    def of(chunk: Chunk, rows: Ints) -> "Moments":
-        """The moments of `rows`, which ascend and have positive weight."""
+    @np.errstate(all="ignore")  # callers name the cause of sums that are not finite
+    def of(chunk: Chunk, rows: Ints, less_anchor: Floats | None = None) -> "Moments":
+        """The moments of `rows`, which ascend and have positive weight.
+
+        `less_anchor` is all their rows of X less their `typical_row`, with room for the rest.
+        """
         X, weights = chunk.X, chunk.weights
         target = chunk.target.reshape(len(chunk.y), -1)
         p, width = X.shape[1], X.shape[1] + target.shape[1]
         anchor = np.concatenate([typical_row(part, rows, weights) for part in (X, target)])
-        step = max(_BLOCK_CELLS // width, 256)
+        step = max(_BLOCK_CELLS // width, 256) if less_anchor is None else len(rows)
         order: Literal["C", "F"] = "F" if X.strides[0] < X.strides[1] else "C"
-        buffer = np.empty(min(step, len(rows)) * (width + 1))
+        buffer = (
+            np.empty(min(step, len(rows)) * (width + 1)) if less_anchor is None else less_anchor
+        )
         squares = Squares(width + 1)
-        with np.errstate(all="ignore"):  # callers name the cause of sums that are not finite
-            np.setbufsize(UNBUFFERED)
-            for start in range(0, len(rows), step):
-                part = rows[start : start + step]
-                block = buffer[: len(part) * (width + 1)].reshape(len(part), -1, order=order)
-                which = slice(part[0], part[-1] + 1) if part[-1] - part[0] < len(part) else part
+        np.setbufsize(UNBUFFERED)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            block = buffer[: len(part) * (width + 1)].reshape(len(part), -1, order=order)
+            which = slice(part[0], part[-1] + 1) if part[-1] - part[0] < len(part) else part
+            if less_anchor is None:
                 np.subtract(X[which], anchor[:p], out=block[:, :p])
-                np.subtract(target[which], anchor[p:], out=block[:, p:width])
-                block[:, width] = 1.0
-                if weights is not None:
-                    block *= np.sqrt(weights[which])[:, None]
-                squares.add(block)
-            sums = squares.total(roomy=True)
-            weight, cross = float(sums[width, width]), np.empty((width, width))
-            drift = sums[width, :width] / weight
-            add_outer(sums, drift, -weight, cross)
+            np.subtract(target[which], anchor[p:], out=block[:, p:width])
+            block[:, width] = 1.0
+            if weights is not None:
+                block *= np.sqrt(weights[which])[:, None]
+            squares.add(block)
+        sums = squares.total(roomy=True)
+        weight, cross = float(sums[width, width]), np.empty((width, width))
+        drift = sums[width, :width] / weight
+        add_outer(sums, drift, -weight, cross)
         return Moments(len(rows), weight, anchor, drift, cross)
 
     @staticmethod
@@ -145,24 +152,42 @@ def _rows_by_fold(chunk: Chunk) -> dict[int, Ints]:
     return {fold: rows for fold, rows in enumerate(groups) if len(rows)}
 
 
+@kernel
+def _deal(
+    columns: Floats, rows: Ints, ends: Ints, anchors: Floats, width: int, out: Floats
+) -> None:
+    """Lay out each run of `rows`, less its anchors, as a block of `width` columns in `out`."""
+    for j in range(len(columns)):
+        start = 0
+        for run, end in enumerate(ends):
+            own, target = rows[start:end], out[start * width + j * (end - start) :]
+            anchor, start = anchors[run, j], end
+            for i in range(len(own)):
+                target[i] = columns[j, np.uint64(own[i])] - anchor
+
+
+def _by_columns(chunk: Chunk, groups: dict[int, Ints]) -> dict[int, Moments]:
+    """Picking out each fold in turn would read all the rows once for every fold."""
+    X, runs, width = chunk.X, list(groups.values()), chunk.X.shape[1] + chunk.y[0].size + 1
+    anchors = np.array([typical_row(X, rows, chunk.weights) for rows in runs])
+    ends = np.cumsum([len(rows) for rows in runs])
+    dealt = np.empty(ends[-1] * width)
+    columns = read_only(X.T if X.dtype in (np.float64, np.float32) else X.T.astype(np.float64))
+    _deal(columns, np.concatenate(runs), ends, anchors, width, dealt)
+    blocks = zip(groups.items(), np.split(dealt, ends[:-1] * width), strict=True)
+    return {fold: Moments.of(chunk, rows, block) for (fold, rows), block in blocks}
+
+
 def _summarise(chunk: Chunk) -> dict[int, Moments]:
-    X = chunk.X
-    if isinstance(X, np.ndarray):
-        moments_of = Moments.of
-        if (
-            chunk.folds is not None
-            and X.strides[0] < X.strides[1]
-            and (np.diff(chunk.folds) < 0).any()
-        ):
-            # Rows stored by column: picking out each fold would read them all once for every fold.
-            order = np.argsort(_narrow(chunk.folds), kind="stable")
-            by_fold = np.empty(X.shape, X.dtype, order="F")
-            for column in range(X.shape[1]):
-                X[:, column].take(order, out=by_fold[:, column], mode="clip")
-            chunk = replace(replace(chunk, X=order).take(order), X=by_fold)
-    else:
+    X, groups = chunk.X, _rows_by_fold(chunk)
+    if not isinstance(X, np.ndarray):
         from riata.design.sparse_moments import moments_of
-    return {fold: moments_of(chunk, rows) for fold, rows in _rows_by_fold(chunk).items()}
+
+        return {fold: moments_of(chunk, rows) for fold, rows in groups.items()}
+    mixed = chunk.folds is not None and groups and (np.diff(chunk.folds) < 0).any()
+    if mixed and X.strides[0] < X.strides[1]:
+        return _by_columns(chunk, groups)
+    return {fold: Moments.of(chunk, rows) for fold, rows in groups.items()}
 
 
 def _merge(left: dict[int, Moments], right: dict[int, Moments]) -> dict[int, Moments]:

@@ -78,14 +78,16 @@ class Screen:
         return scores.reshape(len(scores), -1)
 
     def _pulls(self, scores: Array, which: Ints | slice) -> Floats:
-        return np.asarray(np.maximum(scores * self.rise[which], -scores * self.fall[which]))
+        pulls: Floats = np.maximum(scores * self.rise[which], -scores * self.fall[which])
+        return pulls
 
     def _slack(self, residuals: Floats) -> Floats:
         """The most that any score at each solution can be off, apart from its last digits."""
         view, sketch = self.view, self.view.source.design.sketch
         if not sketch:
             return np.zeros(len(residuals))
-        return sketch.slack(view.levelled(residuals)).reshape(len(residuals), -1).max(axis=1)
+        slack = sketch.slack(view.levelled(residuals)).reshape(len(residuals), -1)
+        return np.asarray(slack.max(axis=1))
 
     def _exact_pulls(self, residuals: Floats, variables: Ints) -> Floats:
         view = self.view

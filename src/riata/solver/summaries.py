@@ -247,9 +247,11 @@ def _scores(
 def _hessian(family: Family, origin: Floats, request: _Request, chunk: Chunk) -> Floats:
     (outputs, width), coefs = request.coefs.shape[1:], request.coefs[0]
     each, coupled = [Squares(width) for _ in range(outputs)], Squares(outputs * width)
-    for block in _blocks(chunk, max(_BLOCK_CELLS // (2 * outputs * width), 256)):
+    height = max(_BLOCK_CELLS // (2 * outputs * width), 256)
+    room = np.empty(height * width)  # made once: Dask's workers pay dearly for fresh memory
+    for block in _blocks(chunk, height):
         by_column = block.X.strides[0] < block.X.strides[1]
-        Z = np.empty((len(block.X), width), order="F" if by_column else "C")
+        Z = room[: len(block.X) * width].reshape(-1, width, order="F" if by_column else "C")
         Z[:, -1] = 1.0
         np.subtract(block.X, origin, out=Z[:, :-1])
         eta, weights = coefs @ Z.T, _weights(block, request.left_out)

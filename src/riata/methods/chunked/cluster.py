@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
+from functools import reduce
+from itertools import accumulate, chain
 from typing import Any, TypeAlias
 
 import dask
@@ -26,6 +26,7 @@ from riata.tables.inputs import is_frame
 from riata.tables.partitions import row_blocks
 
 Ledger: TypeAlias = list[tuple[Tally, int]]  # the tally and checksum of each block
+_NARROW = 200  # columns
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,9 @@ def _summarise(job: _Pass, number: int, place: str, X: Any, *parts: Any) -> tupl
         return job.work(rows, earlier, Workers(1)), [entry] if job.ledger is None else []
 
 
-def _merge(job: _Pass, left: tuple[Any, Ledger], right: tuple[Any, Ledger]) -> tuple[Any, Ledger]:
-    return job.merge(left[0], right[0]), left[1] + right[1]
+def _merge(job: _Pass, *parts: tuple[Any, Ledger]) -> tuple[Any, Ledger]:
+    summaries, ledgers = zip(*parts, strict=True)
+    return reduce(job.merge, summaries), list(chain(*ledgers))
 
 
 class Partitions:
@@ -93,9 +95,11 @@ class Partitions:
             dask.delayed(_summarise)(job, number, place, X if needs_X else None, *parts)
             for number, (place, X, *parts) in enumerate(self._cut[1])
         ]
+        # Small summaries merge many at a time: each level of the tree is a wait for the scheduler.
+        step = 8 if read.form is not None and read.form.width <= _NARROW else 2
         while len(level) > 1:
-            merged = map(partial(dask.delayed(_merge), job), level[::2], level[1::2])
-            level = [*merged, *level[len(level) // 2 * 2 :]]
+            starts = range(0, len(level), step)
+            level = [dask.delayed(_merge)(job, *level[start : start + step]) for start in starts]
         result: Result
         result, ledger = level[0].compute(num_workers=workers.free)
         self._ledger = self._ledger or ledger

@@ -79,7 +79,10 @@ class Summariser:
     def of_matrix(self, X: Matrix, rows: Rows, earlier: Tally, workers: Workers) -> Gathered:
         y, offset, strata = rows.y, rows.offset, None
         if self.classes is not None:
-            strata = np.searchsorted(self.classes, y)
+            two = len(self.classes) == 2  # a comparison is many times faster than a search
+            strata = (
+                (y == self.classes[1]).astype(np.int64) if two else self.classes.searchsorted(y)
+            )
             several = self.family == "multinomial"
             y = np.eye(len(self.classes))[strata] if several else strata.astype(np.float64)
             if several and offset is not None and offset.shape != y.shape:

@@ -11,7 +11,7 @@ from riata.tables.files.names import choose_columns, name_columns
 from riata.tables.files.options import Block, ReadOptions
 from riata.tables.files.partitioned import Partition
 
-BLOCK_CELLS = 4 << 20
+BLOCK_CELLS = 3_900_000  # under 31 MB, so that each block reuses the memory of the last
 _PART_CELLS = 16 << 20
 _PANDAS_INDEX = "__index_level_0__"
 
