@@ -146,6 +146,26 @@ def test_totals_in_a_workbook(tmp_path):
     assert_frame_equal(read_table(tmp_path / "t.xlsx"), frame)
 
 
+@pytest.mark.parametrize("target", ["Sale Price", "sale_price", "shop"])
+def test_a_cover_and_a_codebook_come_before_the_data(tmp_path, target):
+    openpyxl = pytest.importorskip("openpyxl")
+    frame, book = sales(30).rename({"y": "Sale Price"}), openpyxl.Workbook()
+    sheets = {
+        "Codebook": [["column", "variable"], *enumerate(frame.columns)],
+        "Data": [["Title"], [], frame.columns, *frame.rows()],
+    }
+    book.active.append(["About these data"])
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    found = read_table(tmp_path / "t.xlsx", ReadOptions(required=[target]))
+    assert_frame_equal(found, frame.rename({"Sale Price": found.columns[-1]}))
+    with pytest.raises(ValueError, match=r"no column 'cost'.*in the sheet 'Sheet' \(--sheet"):
+        read_table(tmp_path / "t.xlsx", ReadOptions(required=["cost"]))
+
+
 def test_a_level_called_total_is_data(read):
     with pytest.warns(DataWarning, match="'Total' at the table's end is read as data"):
         assert read(render(sales(30)) + "0.5,Total,4\n").row(-1) == (0.5, "Total", 4)

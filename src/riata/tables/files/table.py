@@ -71,9 +71,15 @@ def _open(path: Path, options: ReadOptions, partition: Partition) -> Source:
             content, sheet = sheet_as_text(path, options)
             options = replace(options, delimiter="\t")
         reader = Transposed if options.transpose else Delimited
-        source: Source = reader(path, options, content)
-        if sheet and not options.sheet:
-            source.notices[f"read from the sheet {sheet!r} (--sheet picks another)"] = None
+        chosen = sheet and not options.sheet and f"the sheet {sheet!r} (--sheet picks another)"
+        try:
+            source: Source = reader(path, options, content)
+        except ValueError as error:
+            if chosen:
+                error.args = (f"{error}, in {chosen}",)
+            raise
+        if chosen:
+            source.notices[f"read from {chosen}"] = None
         return source
 
 

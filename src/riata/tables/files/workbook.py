@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from riata.tables.files import cells
+from riata.tables.files.names import folded
 from riata.tables.files.options import ReadOptions
 from riata.tables.tidy import listing
 
@@ -16,20 +17,37 @@ def _cells(book: Any, sheet: str, dtype: str) -> tuple[pl.Series, list[str]]:
     return stacked, frame.columns
 
 
+def _heads_data(column: pl.Series, wanted: list[str]) -> bool:
+    """Whether a wanted name stands above values, and not in a list of names as in a codebook."""
+    places = column.is_in(wanted).arg_true()
+    below = column[places[0] + 1 :].drop_nulls() if len(places) else column[:0]
+    return below.n_unique() < len(below) or 2 * below.str.contains(r"^\s*\pL").sum() < len(below)
+
+
 def _find_sheet(book: Any, options: ReadOptions) -> tuple[str, pl.Series, list[str]]:
-    """The sheet asked for, or else the first to hold a wanted column's name, with its text."""
+    """The sheet asked for, or else the first to have a wanted column, with its text."""
     if options.sheet is not None and options.sheet not in book.sheet_names:
         raise ValueError(f"no sheet {options.sheet!r}; it has {listing(book.sheet_names)}")
-    wanted, first = [name.lower() for name in options.named], None
-    for sheet in [options.sheet] if options.sheet else book.sheet_names:
+    sheets = [options.sheet] if options.sheet else book.sheet_names
+    wanted, first, mentions = set(map(folded, options.named)), None, None
+    for sheet in sheets:
         words, columns = _cells(book, sheet, "string")
-        if words.count():
-            first = first or (sheet, words, columns)
-            if not wanted or words.str.strip_chars().str.to_lowercase().is_in(wanted).any():
-                return sheet, words, columns
+        if not words.count():
+            continue
+        found = sheet, words, columns
+        if not wanted or len(sheets) == 1:
+            return found
+        first = first or found
+        texts = words.filter(words.cast(pl.Float64, strict=False).is_null() | words.is_in(wanted))
+        spellings = [text for text in texts.drop_nulls().unique() if folded(text) in wanted]
+        if spellings:
+            mentions = mentions or found
+            filled = cells.unstack(words, columns).values()
+            if options.transpose or any(_heads_data(column, spellings) for column in filled):
+                return found
     if first is None:
         raise ValueError("it is empty")
-    return first
+    return mentions or first
 
 
 def sheet_as_text(path: Path, options: ReadOptions) -> tuple[bytes, str | None]:
