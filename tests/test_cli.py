@@ -422,6 +422,12 @@ def test_rows_that_give_most_of_the_error_are_named(run):
     assert f"{share:.0%} of the out-of-fold squared error comes from 1 row ('1008')" in out
 
 
+def test_slips_in_predict_are_named(run, fit):
+    fit("--lambda 0.1 --save m.json")
+    assert "give the model first" in run("predict t.csv m.json", 1)[1]
+    assert "--method ols" in run("predict m.json t.csv --interval 0.9", 1)[1]
+
+
 def test_a_dash_is_standard_output(predict):
     riata.ols(X, Y).save("m.json")
     assert predict("t.csv --output -").equals(predict("t.csv"))

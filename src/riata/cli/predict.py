@@ -23,7 +23,11 @@ def run(args: Namespace, notices: Notices) -> None:
     paths = reading.paths_of(args.data)
     args.output = None if str(args.output) == "-" else args.output
     check_outputs({"--output": args.output}, [*paths, args.model, args.samples])
+    if args.model.suffix != ".json" and paths[-1].suffix == ".json":
+        raise ValueError(f"give the model first, then the data: riata predict {paths[-1]} DATA")
     model = load(args.model)
+    if args.interval is not None and model.inference is None:
+        raise ValueError("--interval needs a model fitted with --method ols")
     habits, encoding = model.settings.get("reading", {}), model.encoding
     args.offset = args.offset or habits.get("offset")
     if model.needs_offset != (args.offset is not None):
