@@ -16,14 +16,13 @@ from riata.cli import reading
 from riata.cli.arguments import flag
 from riata.cli.console import Notices
 from riata.cli.reading import Input, as_labels, named, present, without_gaps
-from riata.cli.streaming import should_stream, streamed_data
+from riata.cli.streaming import first_values, should_stream, streamed_data
 from riata.methods.data import Data, prepare
 from riata.tables.files import ReadOptions, TableFiles
 from riata.tables.files.names import require_columns
 from riata.tables.tidy import counted, listing
 
 _ROLES = ("target", "weights", "offset", "groups", "time", "split_column", "id")
-_IN_MEMORY = ("example", "samples", "transpose", "groups", "time", "split_column")
 _TRAIN, _TEST = ("train", "training", "treino"), ("test", "testing", "holdout", "teste")
 _MOST_INFERRED_CLASSES = 100
 
@@ -62,7 +61,7 @@ def training(
         notices.add(f"{args.offset!r} is an offset, with its coefficient fixed at 1")
     if not args.example:
         source = Input.open(reading.paths_of(args.data), args, _options(args))
-    if source and _streams(source.files, args, can_stream):
+    if source and should_stream(source.files, args, can_stream):
         with _streamed(source.files, args, notices, squared_loss) as data:
             yield Training(data, _title(args), reading.habits(args, source.files))
         return
@@ -126,39 +125,9 @@ def _example(args: Namespace) -> pl.DataFrame:
     return pl.DataFrame(np.column_stack([X, y]), names, orient="row").drop(args.drop)
 
 
-def _streams(files: TableFiles, args: Namespace, can_stream: bool) -> bool:
-    reasons = [flag(name) for name in _IN_MEMORY if getattr(args, name)]
-    reasons += ["--out-of-fold"] if can_stream and args.out_of_fold else []
-    reasons += [] if can_stream else ["this method"]
-    if reasons and (args.stream or args.scheduler):
-        raise ValueError(f"{reasons[0]} needs the rows in memory: not --stream or --scheduler")
-    if args.stream is False and args.scheduler:
-        raise ValueError("give --scheduler or --no-stream, not both")
-    if reasons or args.stream is False:
-        return False
-    needs_rows = args.report or args.log_target or args.cv == "alo" or args.criterion
-    one_pass = args.family in (None, "gaussian") and args.metric in (None, "mse", "deviance")
-    if args.stream or should_stream(files, args.scheduler):
-        return True
-    worthwhile = one_pass and not needs_rows and should_stream(files, None, single_pass=True)
-    if not worthwhile or files.schema[args.target] != pl.Float64:
-        return False
-    return bool(args.family) or len(_first_values(files, args.target)) > 2
-
-
-def _first_values(files: TableFiles, name: str) -> pl.Series:
-    """A column's distinct values, as far as it takes to see whether there are more than two."""
-    values = pl.Series(name, dtype=files.schema[name])
-    for part in files.column(name):
-        values = pl.concat([values, without_gaps(part)]).unique()
-        if len(values) > 2:
-            break
-    return values
-
-
 def _streamed(files: TableFiles, args: Namespace, notices: Notices, squared_loss: bool) -> Any:
     notices.add("The rows are read in batches, not held in memory")
-    values = _first_values(files, args.target)
+    values = first_values(files, args.target)
     family, two_classes = _family(values, args, notices, squared_loss, whole=False)
     _check_offset(args, family)
     roles = {name: getattr(args, name) for name in ("target", "weights", "offset", "log_target")}
