@@ -87,6 +87,15 @@ def test_ols_inference_and_ridge_leave_one_out_match():
     assert_same_model(riata.ridge(batches_of(X, y)), riata.ridge(X, y))
 
 
+def test_repeated_entries_of_a_sparse_batch_add_up():
+    rng = np.random.default_rng(0)
+    X = sp.csr_array(rng.random((500, 60)) * (rng.random((500, 60)) < 0.02))
+    y = rng.standard_normal(500) * (rng.random(500) < 0.3)  # so that no column is mostly filled
+    halves = sp.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), 2 * X.indptr), X.shape)
+    assert_same_model(riata.ols([(halves, y)]), riata.ols(X.toarray(), y))
+    assert halves.nnz == 2 * X.nnz
+
+
 @pytest.mark.usefixtures("_either_size")
 def test_sparse_and_narrow_batches():
     X, y, *_ = problem(shift=0)

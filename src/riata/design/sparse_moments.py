@@ -52,6 +52,9 @@ def sparse_gram(A: Sparse, weights: Floats) -> Floats:
     """`A' diag(weights) A` as an array."""
     by_columns, width = sp.csc_array(A), A.shape[1]
     A = by_columns.tocsr()
+    if not A.has_canonical_format:  # the kernel would miss half the products of repeated entries
+        A.sum_duplicates()
+        by_columns = A.tocsc()
     full = np.diff(A.indptr) > _FULL_ROW * width
     rows, gram = np.flatnonzero(full), np.zeros((width, width))
     _add_products(*_arrays(by_columns), *_arrays(A), weights * ~full, gram)
