@@ -55,3 +55,11 @@ def test_solutions_are_those_without_it(kind, monkeypatch):
     plain = riata.fit_path(X, y, **options)
     np.testing.assert_allclose(sketched.lambdas, plain.lambdas, rtol=1e-10)
     np.testing.assert_allclose(sketched.predict(X[1:]), plain.predict(X[1:]), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_penalties_may_pass_the_range_of_single_precision():
+    X, y, _ = hostile("large units")
+    path = riata.fit_path(X, y > 0, family="binomial", standardize=False, n_lambdas=5)
+    assert path.lambdas[0] > 1e40
+    assert path.kkt.max() < 1e-7

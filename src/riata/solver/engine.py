@@ -161,7 +161,7 @@ class GramEngine(Engine):
             B, middle = history.extrapolated(points.position, self.terms, True), len(points) // 2
             # Folds at the same penalty differ too little to need a Hessian each.
             place = float(points.position[middle] * self.view.scaling.response)
-            yield from self.refresh(B[middle], None, (np.float32(place),) if place else None)
+            yield from self.refresh(B[middle], None, f"{place:.7g}" if place else None)
             return B
         # Scores are linear in b, so each point can start from the two before it at no cost.
         yield from self.refresh(history.B[1], None)
