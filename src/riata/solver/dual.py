@@ -93,15 +93,11 @@ class DualEngine(Engine):
         assert at.eta is not None
         stepped, self.pivot = np.empty_like(B), ridge_pivot(self.terms, points, self.view.n)
         for i in range(len(B)):
-            stepped[i] = self._solve(
-                B[i], at.scores[i], at.eta[i], points.l1[i], points.l2[i], tol[i]
-            )
+            stepped[i] = self._solve(B[i], at.scores[i], at.eta[i], points.l1[i], points.l2[i])
             yield None
         return stepped
 
-    def _solve(
-        self, start: Floats, scores: Floats, eta: Floats, l1: float, l2: float, tol: float
-    ) -> Floats:
+    def _solve(self, start: Floats, scores: Floats, eta: Floats, l1: float, l2: float) -> Floats:
         view, terms = self.view, self.terms
         diagonal, coupling = view.family.curvature(eta)
 
