@@ -187,3 +187,21 @@ def test_tiny_and_huge_counts(size, fit_intercept):
     X, y = make(family="poisson")
     options = {"family": "poisson", "fit_intercept": fit_intercept}
     assert_optimal(riata.fit_path(X, y * size, n_lambdas=6, **options), X, y * size, **options)
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e5, 1e9])
+@pytest.mark.parametrize("rows", [300, 150_000])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+def test_a_faint_ridge_still_shares_weight_among_dependent_columns(family, rows, unit):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, 8))
+    noisy = X[:, :3].sum(axis=1) + rng.logistic(size=rows)
+    y = noisy > 0 if family == "binomial" else np.digitize(noisy, [-1, 1])
+    X[:, :3] *= unit
+    X[:, 5], X[:, 6], X[:, 7] = X[:, 0], X[:, 1] + X[:, 2], -2 * X[:, 3]
+    path = riata.fit_path(X, y, family, l1_ratio=0, lambdas=[1 / rows], standardize=False)
+    b = np.atleast_2d(path.model(0).coef)
+    b = b if len(b) == 8 else b.T
+    np.testing.assert_allclose(b[5], b[0], rtol=0, atol=1e-6 / unit)
+    np.testing.assert_allclose(b[6], b[1] + b[2], rtol=0, atol=1e-6 / unit)
+    np.testing.assert_allclose(b[7], -2 * b[3], rtol=0, atol=1e-6)

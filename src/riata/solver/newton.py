@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riata.arrays import Bools, Floats, Ints
-from riata.solver import precise, steps
+from riata.solver import dependence, precise, steps
 from riata.solver.engine import Engine, GramEngine, History, Points
 from riata.solver.optimality import measure
 from riata.solver.problem import Steps
@@ -57,6 +57,15 @@ def minimise(engine: Engine, start: Floats | History, points: Points) -> Steps[S
         yield from loops[0].run()
     if not points.position[0] and not engine.view.quadratic:
         yield from refuse_separation(engine.view, engine.terms, solved.B[0])
+    if isinstance(engine, GramEngine) and dependence.may_be_unshared(engine, points):
+        B = yield from dependence.shared(engine, solved.B)
+        at = yield from view.evaluate(B)
+        kkt, _, rounding = measure(engine.terms, B, at.scores, points.l1, points.l2)
+        # Columns that are only nearly dependent show themselves by a violation.
+        good = np.flatnonzero(kkt <= np.maximum(points.bound, rounding))
+        residuals = None if at.residuals is None else at.residuals[good]
+        at = Evaluation(at.loss[good], at.scores[good], None, residuals)
+        solved.enter(good, Solved(B[good], kkt[good], solved.missed[good], at))
     return solved
 
 
