@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from riata.arrays import Array, Floats, Ints
 from riata.design.products import Squares, product
 from riata.runtime.jit import kernel
-from riata.runtime.threads import Workers
+from riata.runtime.threads import Workers, even_runs
 
 _CELLS_WORTH_A_THREAD = 1 << 20
 
@@ -75,8 +74,7 @@ class DenseColumns:
             or (threads := self.workers.free) == 1
         ):
             return product(V, A)
-        cuts = [A.shape[1] * thread // threads for thread in range(threads + 1)]
-        strips = [slice(*ends) for ends in pairwise(cuts)]
+        strips = even_runs(A.shape[1], threads)
         return np.concatenate(self.workers.map(partial(product, V, A), strips), axis=1)
 
     def times(self, B: Floats, part: slice) -> Floats:

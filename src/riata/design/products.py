@@ -14,7 +14,7 @@ _STRIP = 512  # columns whose sums stay in cache while the rows go by
 _DEPTH = 2048  # likewise, entries of the vectors while the matrix's rows go by
 _PANEL_DEPTH = 256
 _BAND = 16  # panels that stay in a core's cache while all the others go by
-_LEAST_SQUARE, _LEAST_PRODUCT = 2e5, 2e5  # multiplications below which BLAS is called sooner
+_LEAST_PRODUCT = 2e5  # multiplications below which BLAS is called sooner
 
 
 @kernel
@@ -167,7 +167,7 @@ class Squares:
     def add(self, A: Floats) -> "Squares":
         if (
             WIDE_REGISTERS
-            and A.size * self.m > _LEAST_SQUARE
+            and A.size * self.m > _LEAST_PRODUCT
             and self.m > 2 * LANES
             and A.flags.forc
         ):

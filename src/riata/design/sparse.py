@@ -77,15 +77,10 @@ def _transposed_times(
     lanes = np.zeros(FEW_LANES)
     nothing = load_few(lanes, 0)
     for j in range(len(starts) - 1):
-        even, odd, end = nothing, nothing, np.uint64(starts[j + 1])
-        at, one = np.uint64(starts[j]), np.uint64(1)
-        while at + one < end:
-            even = even + load_few(R, rows[at]) * values[at]
-            odd = odd + load_few(R, rows[at + one]) * values[at + one]
-            at += one + one
-        if at < end:
-            even = even + load_few(R, rows[at]) * values[at]
-        store_few(lanes, 0, even + odd)
+        total = nothing
+        for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            total = total + load_few(R, rows[at]) * values[at]
+        store_few(lanes, 0, total)
         for lane in range(len(out)):
             out[lane, first + j] = lanes[lane]
 

@@ -45,7 +45,11 @@ def _add_products(
 
 
 def _arrays(A: Sparse) -> tuple[Ints, Array, Floats]:
-    return A.indptr.astype(np.int64), A.indices.astype(np.int32), A.data.astype(np.float64)
+    return (
+        np.asarray(A.indptr, np.int64),
+        np.asarray(A.indices, np.int32),
+        np.asarray(A.data, float),
+    )
 
 
 def sparse_gram(A: Sparse, weights: Floats) -> Floats:

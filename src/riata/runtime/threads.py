@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -22,6 +23,11 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return cores
     return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+def even_runs(count: int, parts: int) -> list[slice]:
+    """`range(count)` cut into `parts` runs of nearly equal length."""
+    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
 
 
 @cache

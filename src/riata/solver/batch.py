@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from riata.arrays import Ints
+from riata.runtime.threads import even_runs
 from riata.solver import strategy
 from riata.solver.path import follow, largest_penalty
 from riata.solver.problem import ALL_ROWS, Fits, Problem, Steps
@@ -30,8 +31,8 @@ def solve(source: Source, problems: Sequence[Problem], report: Callable[[int], N
         return [reduce(Fits.followed_by, _run(source, list(map(task, pieces))))]
     results: list[Fits] = []
     groups = -(-len(problems) // source.group_size())
-    for group in range(groups):
-        some = problems[len(problems) * group // groups : len(problems) * (group + 1) // groups]
+    for group in even_runs(len(problems), groups) if problems else ():
+        some = problems[group]
         source.expect([problem.left_out for problem in some])
         small = not source.worth_threads and len(some) > 2
         if small and isinstance(source, RowSource) and source.family.name == "gaussian":

@@ -6,15 +6,12 @@ single precision is ample for that, and the Newton loop corrects what is left in
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
 from riata.arrays import Floats
-from riata.runtime.lanes import (
-    FEW_LANES,
-    aligned_zeros,
-)
+from riata.runtime.lanes import FEW_LANES, aligned_zeros
+from riata.runtime.threads import even_runs
 from riata.solver import sweeps
 from riata.solver.conjugate import ConjugateEngine
 from riata.solver.engine import Points, least_ridge
@@ -26,10 +23,6 @@ ENTRY_SECONDS = 1e-9  # to visit one entry of X in a sweep
 _PATIENT_SWEEPS, _FEW_SWEEPS = 120, 10  # in a step, before and after descent has proved slow
 _PATIENT_STEPS = 10
 _UNBROKEN_SECONDS = 0.02  # between chances for Ctrl-C
-
-
-def _runs(count: int, parts: int) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
 
 
 class DescentEngine(ConjugateEngine):
@@ -44,12 +37,12 @@ class DescentEngine(ConjugateEngine):
 
     def apart(self, count: int) -> list[slice]:
         threads = self.view.source.workers.free if self.view.columns.stored > 2e4 else 1
-        return _runs(count, min(threads, -(-count // FEW_LANES)))
+        return even_runs(count, min(threads, -(-count // FEW_LANES)))
 
     def step(self, B: Floats, at: Evaluation, points: Points, tol: Floats) -> Steps[Floats]:
         start, B, self.steps, slow = B, B.copy(), self.steps + 1, self.slow
         self.most_sweeps = _FEW_SWEEPS if slow else _PATIENT_SWEEPS
-        for some in _runs(len(B), -(-len(B) // FEW_LANES)):
+        for some in even_runs(len(B), -(-len(B) // FEW_LANES)):
             for seconds, unsettled in self._step_lanes(B[some], at[some], points[some], tol[some]):
                 self.allowance, self.slow = self.allowance - seconds, self.slow or unsettled
             yield None

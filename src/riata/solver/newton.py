@@ -37,6 +37,16 @@ def minimise(engine: Engine, start: Floats | History, points: Points) -> Steps[S
     B = (yield from engine.guess(start, points)) if isinstance(start, History) else start.copy()
     if engine.exact:
         return (yield from _least_squares(engine, B, points, isinstance(start, History)))
+    solved = yield from _iterate(engine, B, start, points)
+    if not points.position[0] and not engine.view.quadratic:
+        yield from refuse_separation(engine.view, engine.terms, solved.B[0])
+    if isinstance(engine, GramEngine) and dependence.may_be_unshared(engine, points):
+        yield from _share_weight(engine, solved, points)
+    return solved
+
+
+def _iterate(engine: Engine, B: Floats, start: Floats | History, points: Points) -> Steps[Solved]:
+    """Run the loop from B, on a thread for each run of points that the engine sets `apart`."""
     blank = Evaluation(np.zeros(len(B)), np.zeros_like(B))
     solved = Solved(B.copy(), np.full(len(B), np.inf), np.ones(len(B), bool), blank)
     view, runs, every = engine.view, engine.apart(len(B)), np.arange(len(B))
@@ -55,18 +65,19 @@ def minimise(engine: Engine, start: Floats | History, points: Points) -> Steps[S
         workers.map(lambda loop: all(not workers.failed for _ in loop.run()), loops)
     else:
         yield from loops[0].run()
-    if not points.position[0] and not engine.view.quadratic:
-        yield from refuse_separation(engine.view, engine.terms, solved.B[0])
-    if isinstance(engine, GramEngine) and dependence.may_be_unshared(engine, points):
-        B = yield from dependence.shared(engine, solved.B)
-        at = yield from view.evaluate(B)
-        kkt, _, rounding = measure(engine.terms, B, at.scores, points.l1, points.l2)
-        # Columns that are only nearly dependent show themselves by a violation.
-        good = np.flatnonzero(kkt <= np.maximum(points.bound, rounding))
-        residuals = None if at.residuals is None else at.residuals[good]
-        at = Evaluation(at.loss[good], at.scores[good], None, residuals)
-        solved.enter(good, Solved(B[good], kkt[good], solved.missed[good], at))
     return solved
+
+
+def _share_weight(engine: GramEngine, solved: Solved, points: Points) -> Steps[None]:
+    """Replace solutions by `dependence.shared` ones, where those are still exact."""
+    B = yield from dependence.shared(engine, solved.B)
+    at = yield from engine.view.evaluate(B)
+    kkt, _, rounding = measure(engine.terms, B, at.scores, points.l1, points.l2)
+    # Columns that are only nearly dependent show themselves by a violation.
+    good = np.flatnonzero(kkt <= np.maximum(points.bound, rounding))
+    residuals = None if at.residuals is None else at.residuals[good]
+    at = Evaluation(at.loss[good], at.scores[good], None, residuals)
+    solved.enter(good, Solved(B[good], kkt[good], solved.missed[good], at))
 
 
 def _least_squares(engine: Engine, B: Floats, points: Points, stepped: bool) -> Steps[Solved]:

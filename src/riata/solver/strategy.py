@@ -108,12 +108,12 @@ def batch_size(engine: Engine, points: Points, active: int, screened: bool) -> i
     if isinstance(view, RowView) and not engine.own_curvature:
         # Longer batches spread the cost of a check, but need a larger working set at every point,
         # and fit a shared Hessian less well.
-        design = view.source.design
-        check = _CALLS + (1e-10 if design.sketch else 4e-10) * design.stored
-        most = int(min(max(7 * (check / (3e-6 + 5e-9 * active**2)) ** 0.5, 4), 50))
-        span = 0.09 if view.quadratic else 0.3
-        if not view.quadratic:
-            most = LANES if active < 90 and view.outputs == 1 else 10
+        if view.quadratic:
+            design = view.source.design
+            check = _CALLS + (1e-10 if design.sketch else 4e-10) * design.stored
+            most, span = int(min(max(7 * (check / (3e-6 + 5e-9 * active**2)) ** 0.5, 4), 50)), 0.09
+        else:
+            most, span = LANES if active < 90 and view.outputs == 1 else 10, 0.3
         most = len(position) if len(position) <= 1.25 * most else most
     if isinstance(view, RowView) and view.source.design.shares_products:
         most = min(most, max(view.n // 20, 8))  # so that all folds' scores take less room than X

@@ -18,7 +18,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from riata.arrays import Array, Bools, Ints
-from riata.runtime.threads import Workers
+from riata.runtime.threads import Workers, even_runs
 from riata.tables.inputs import as_real, require_finite
 from riata.tables.labels import Labels, labels_of
 from riata.tables.tidy import listing
@@ -84,11 +84,11 @@ class _Library:
         """Long columns as one array. NumPy's huge pages fill faster than the libraries' own."""
         numbers = np.empty(shape, order="F")
 
-        def fill(places: Ints) -> None:
-            for place in places.tolist():
+        def fill(run: slice) -> None:
+            for place in range(run.start, run.stop):
                 numbers[:, place] = column(place)
 
-        runs = np.array_split(np.arange(shape[1]), self.workers.count)
+        runs = even_runs(shape[1], self.workers.count)
         self.workers.map(fill, runs, worthwhile=numbers.size > CELLS_WORTH_A_THREAD)
         return numbers
 
